@@ -23,6 +23,7 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail, rather than skip, the tests that need chromium, MXNet or the frameworks",
     )
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
 
 
 def execute_as_jupyterlab_does(self, cell_input, allow_stdin=None):
@@ -39,7 +40,10 @@ def pytest_configure(config):
     config.option.nbval_sanitize_with = str(ROOT / "tests" / "nbval.cfg")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if not config.option.slow:
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
     for item in items:
         if isinstance(item.parent, IPyNbFile) and (why := kernels.why_cannot_run(item.parent.nb)):
             item.add_marker(pytest.mark.skip(reason=why))
