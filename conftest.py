@@ -23,7 +23,9 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail, rather than skip, the tests that need chromium, MXNet or the frameworks",
     )
-    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption(
+        "--slow", action="store_true", help="also run the slow tests and the frameworks"
+    )
 
 
 def execute_as_jupyterlab_does(self, cell_input, allow_stdin=None):
@@ -38,6 +40,12 @@ def pytest_configure(config):
     RunningKernel.execute_cell_input = execute_as_jupyterlab_does
     # Set here because nbval would look for a relative path in the working directory.
     config.option.nbval_sanitize_with = str(ROOT / "tests" / "nbval.cfg")
+
+
+def pytest_ignore_collect(collection_path, config):
+    # Importing the frameworks is slow in itself, so a marker would come too late.
+    if collection_path == ROOT / "tests" / "frameworks" and not config.option.slow:
+        return True
 
 
 def pytest_collection_modifyitems(config, items):

@@ -1,41 +1,56 @@
-"""Every case program, run by `whygrad run`: the right kind, line and name, or silence."""
+"""Every program in tests/cases, run by `whygrad run`: the right kind, line and name, or silence."""
 
+import multiprocessing
 import os
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
-SETS = sorted(path.parent.name for path in (ROOT / "tests" / "cases").glob("*/healthy"))
+from benchmarks import score
+
+pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="the scorer forks")
+
+BUGS = score.bugs_in(score.CASES)
 MISSED = {
     line.partition(":")[0]
-    for line in (ROOT / "tests" / "cases" / "missed.txt").read_text().splitlines()
+    for line in (score.CASES / "missed.txt").read_text().splitlines()
     if not line.startswith("#")
     if "only on PyTorch 2.9" not in line or version("torch").startswith("2.9.")
 }
 
 
-def score(name):
-    command = [sys.executable, ROOT / "benchmarks" / "score.py", ROOT / "tests" / "cases" / name]
-    return subprocess.run(command, capture_output=True, text=True)
+def kind_and_name(path):
+    # xdist keeps together the tests whose ids agree up to the last "::", so kinds are shared out.
+    return f"{path.parents[1].name}::{path.name}"
 
 
-@pytest.fixture(scope="module")
-def scorings(request):
-    """These tests share one worker, and come last. So score the chosen sets two at a time."""
-    mine = [item for item in request.session.items if item.path == request.path]
-    with ThreadPoolExecutor(2) as pool:
-        yield {name: pool.submit(score, name) for name in (i.callspec.params["name"] for i in mine)}
+@pytest.fixture(scope="session")
+def scorer():
+    """A process to fork the programs from, which no other test has left anything in."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), score.prepare) as pool:
+        yield lambda judge, path: pool.submit(judge, path).result()
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="the scorer forks")
-@pytest.mark.parametrize("name", SETS)
-def test_only_the_known_misses_are_missed(name, scorings):
-    scored = scorings[name].result()
-    assert "diagnosed" in scored.stdout, scored.stderr
-    *faults, _ = scored.stdout.splitlines()
-    assert [fault for fault in faults if fault.partition("/broken:")[0] not in MISSED] == []
+@pytest.mark.parametrize("bug", BUGS, ids=kind_and_name)
+def test_bug_is_diagnosed_unless_listed_as_missed(bug, scorer):
+    shortfall = scorer(score.missed, bug)
+    if bug.name in MISSED:
+        assert shortfall, "This bug is diagnosed now. Take it out of tests/cases/missed.txt."
+    else:
+        assert shortfall is None
+
+
+@pytest.mark.parametrize("bug", BUGS, ids=kind_and_name)
+def test_mended_bug_gets_no_finding(bug, scorer):
+    assert scorer(score.accused, bug / "fixed.py") is None
+
+
+@pytest.mark.parametrize("program", score.healthy_in(score.CASES), ids=kind_and_name)
+def test_correct_program_gets_no_finding(program, scorer):
+    assert scorer(score.accused, program) is None
+
+
+def test_each_listed_miss_names_one_bug():
+    names = [bug.name for bug in BUGS]
+    assert [name for name in MISSED if names.count(name) != 1] == []

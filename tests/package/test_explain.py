@@ -22,12 +22,13 @@ def test_unwatched(folder, case, monkeypatch, request):
     request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
     monkeypatch.syspath_prepend(folder)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    with torch.enable_grad(), pytest.raises((RuntimeError, ValueError)) as raised:
+    with torch.enable_grad(), pytest.raises(Exception) as raised:
         runpy.run_path(str(folder / "broken.py"), run_name="__main__")
     for helper in folder.glob("*.py"):
         sys.modules.pop(helper.stem, None)
+    assert case["raises"] in f"{raised.typename}: {raised.value}"
     (finding,) = explain(raised.value).findings
-    assert finding.kind in (case["kind"], *case.get("also", []))
+    assert case["kind"] in ("any", finding.kind) or finding.kind in case.get("also", [])
     if finding.cause is None:
         assert "whygrad.watch()" in finding.note
     elif finding.cause.role != "asked for here":  # Where nothing more is known of an unused input.

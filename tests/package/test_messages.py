@@ -12,7 +12,7 @@ import torch
 from whygrad import watch
 from whygrad.findings import LESSONS
 
-CASES = Path(__file__).parents[1] / "cases" / "reported" / "bugs"
+BUGS = {bug.name: bug for bug in Path(__file__).parents[1].glob("cases/*/bugs/*")}
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 SHOWN = """
     sac-critic-step-before-actor-backward residual-added-onto-relu-output
@@ -41,7 +41,7 @@ def comparable(text):
 @pytest.mark.parametrize("case", SHOWN)
 def test_wording(case, tmp_path, monkeypatch):
     script = tmp_path / "train.py"
-    script.write_text(re.sub(r" *# culprit.*", "", (CASES / case / "broken.py").read_text()))
+    script.write_text(re.sub(r" *# culprit.*", "", (BUGS[case] / "broken.py").read_text()))
     monkeypatch.chdir(tmp_path)
     with contextlib.suppress(RuntimeError, ValueError), torch.enable_grad(), watch() as report:
         runpy.run_path(str(script))
@@ -52,5 +52,5 @@ def test_wording(case, tmp_path, monkeypatch):
 
 
 def test_every_kind_that_one_process_can_meet_has_a_snapshot():
-    kinds = {tomllib.loads((CASES / case / "case.toml").read_text())["kind"] for case in SHOWN}
+    kinds = {tomllib.loads((BUGS[case] / "case.toml").read_text())["kind"] for case in SHOWN}
     assert kinds == set(LESSONS) - {"reduced-twice"}

@@ -17,7 +17,15 @@ import torch
 import torch._dynamo
 from torch import nn
 
-HEALTHY = Path(__file__).parents[1] / "cases" / "reported" / "healthy"
+CASES = Path(__file__).parents[1] / "cases"
+IDIOMS = """
+    autocast-grad-scaler checkpoint-both-modes dcgan-loop ema-teacher
+    frozen-and-omitted-from-optimizer frozen-backbone-then-unfrozen gradient-accumulation
+    lbfgs-closure lora-zero-init manual-sgd-weight-clipping mixture-of-experts
+    multitask-alternating-heads reinforce-sampled-actions sparse-embedding spectral-and-weight-norm
+    straight-through-estimator style-transfer-input tied-weights-zeroed-in-place wgan-gp-n-critic
+""".split()  # noqa: SIM905
+HEALTHY = [next(CASES.glob(f"*/healthy/{name}.py")) for name in IDIOMS]
 
 
 def overwritten():
@@ -45,7 +53,7 @@ def outcome():
 
     with warnings.catch_warnings(record=True, action="always") as caught:
         found = findings(overwritten) + findings(never_cleared)
-        accused = [p.stem for p in HEALTHY.glob("*.py") if findings(runpy.run_path, str(p))]
+        accused = [p.stem for p in HEALTHY if findings(runpy.run_path, str(p))]
         model = nn.Sequential(nn.Linear(2, 2), nn.Tanh())
         verdict = whygrad.check_gradients(model, torch.ones(2)).verdict
         assert "reached" in str(whygrad.draw(model(torch.ones(2)), model))
