@@ -20,7 +20,7 @@ from drawing_models import ResNet50, Transformer, UnrolledLSTM
 from torch import Tensor, nn
 from torchviz import make_dot
 from whygrad import draw
-from whygrad.present.picture import layout
+from whygrad.pictures import layout
 
 
 def with_whygrad(model: nn.Module, inputs: Tensor, loss: Tensor) -> int:

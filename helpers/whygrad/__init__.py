@@ -3,13 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from .asking import assert_flow, flow, why_no_grad
-    from .checking import check_gradients, compare_gradients
-    from .drawing import draw, explore
-    from .findings import Finding, Place, Report
-    from .watching import explain, watch
+from . import aliases
 
+if TYPE_CHECKING:
+    from .asking import assert_flow, check_gradients, compare_gradients, explore, flow, why_no_grad
+    from .pictures.drawing import draw
+    from .report.findings import Finding, Report
+    from .source.quoting import Place
+    from .watching import explain, watch
 __all__ = [
     "Finding",
     "Place",
@@ -25,11 +26,13 @@ __all__ = [
     "why_no_grad",
 ]
 
+aliases.install()
+
 
 def __getattr__(name: str) -> Any:
     """Load on first use, so that the pytest plugin does not bring torch into every test run."""
     if name in __all__:
-        for home in ("findings", "watching", "asking", "checking", "drawing"):
+        for home in ("report.findings", "pictures.drawing", "asking", "watching"):
             if name in vars(module := import_module(f".{home}", __name__)):
                 return globals().setdefault(name, getattr(module, name))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

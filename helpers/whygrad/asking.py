@@ -5,15 +5,30 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from .analysis.evidence import Evidence
+from .analysis.reach import leak, unreached
 from .compat.modes import unobserved
-from .diagnose.reach import Reach, leak, unreached
-from .diagnose.scene import Scene
-from .findings import Report
-from .graph import named_tensors
-from .present.flow import Flow, Share
-from .record import current_tape
+from .gradcheck import checking
+from .graph import Params
+from .graph.flow import Flow, Share
+from .graph.nodes import named_tensors
+from .graph.reach import Reach
+from .pictures.drawing import explorer
+from .record import current_record, paused
+from .report.findings import Report
+from .source.quoting import place
 
 Targets = nn.Module | Tensor | Mapping[str, nn.Module | Tensor] | Iterable[nn.Module | Tensor]
+
+# Their own backward passes are not the program's.
+check_gradients = paused()(checking.check_gradients)
+compare_gradients = paused()(checking.compare_gradients)
+
+
+def explore(output: Any, params: Params | None = None) -> Any:
+    """`draw` as a widget: open modules, find parameters, see lines and saved tensors."""
+    evidence = Evidence(current_record())
+    return explorer(output, params, lambda node: place(evidence.site_of(node)))
 
 
 def why_no_grad(output: Tensor, target: Targets) -> Report:
@@ -22,11 +37,11 @@ def why_no_grad(output: Tensor, target: Targets) -> Report:
     Inside `watch()` the answer has the line of the cut. The report is empty if there is a path.
     """
     with unobserved():
-        scene = _scene(output, "output")
-        named = _named(scene, target)
-        if finding := unreached(scene, output, named):
+        evidence = _evidence(output, "output")
+        named = _named(evidence, target)
+        if finding := unreached(evidence, output, named):
             return Report([finding])
-        remark = f"The gradient of {scene.loss([output], 'the output')} does reach it."
+        remark = f"The gradient of {evidence.loss([output], 'the output')} does reach it."
         if Reach(output).compiled:
             remark = remark.replace("does reach it.", "reaches it, or compiled code that takes it.")
             remark += " We cannot see a cut in there."
@@ -43,13 +58,13 @@ def flow(losses: Mapping[str, Tensor] | Iterable[Tensor] | Tensor, modules: Targ
     Give dicts to choose the names. One module alone is split into its children.
     """
     with unobserved():
-        scene = Scene(None)
+        evidence = Evidence(None)
         if isinstance(modules, nn.Module) and not [*modules.parameters(recurse=False)]:
             modules = {n: child for n, child in modules.named_children() if [*child.parameters()]}
-        columns = {n: dict(named_tensors(m, n)) for n, m in _labelled(scene, modules).items()}
+        columns = {n: dict(named_tensors(m, n)) for n, m in _labelled(evidence, modules).items()}
         shares = {}
-        for name, loss in _labelled(scene, losses).items():
-            _scene(loss, name)
+        for name, loss in _labelled(evidence, losses).items():
+            _evidence(loss, name)
             reach = Reach(loss)
             shares[name] = {
                 column: Share(
@@ -67,38 +82,38 @@ def assert_flow(loss: Tensor, reaches: Targets = (), avoids: Targets = ()) -> No
     """Assert that `loss` reaches every trainable tensor of `reaches` and none of `avoids`."""
     __tracebackhide__ = True  # for pytest
     with unobserved():
-        scene = _scene(loss, "loss")
-        wanted, unwanted = _labelled(scene, reaches), _labelled(scene, avoids)
+        evidence = _evidence(loss, "loss")
+        wanted, unwanted = _labelled(evidence, reaches), _labelled(evidence, avoids)
         if not wanted and not unwanted:
             raise ValueError("assert_flow() has nothing to check: give reaches= or avoids=")
-        found = [unreached(scene, loss, _named(scene, {n: t})) for n, t in wanted.items()]
-        found += [leak(scene, loss, _named(scene, {n: t})) for n, t in unwanted.items()]
+        found = [unreached(evidence, loss, _named(evidence, {n: t})) for n, t in wanted.items()]
+        found += [leak(evidence, loss, _named(evidence, {n: t})) for n, t in unwanted.items()]
     if findings := [finding for finding in found if finding]:
         raise AssertionError(f"\n{Report(findings)}")
 
 
-def _scene(output: Any, label: str) -> Scene:
+def _evidence(output: Any, label: str) -> Evidence:
     if not isinstance(output, Tensor):
         raise TypeError(
             f"{label} is a {type(output).__name__}, not a tensor. Was `.item()` called?"
         )
-    return Scene(current_tape())
+    return Evidence(current_record())
 
 
-def _labelled(scene: Scene, things: Any) -> dict[str, Any]:
+def _labelled(evidence: Evidence, things: Any) -> dict[str, Any]:
     """Each thing under the user's name for it."""
     if isinstance(things, Mapping):
         return {str(name): thing for name, thing in things.items()}
     alone = isinstance(things, nn.Module | Tensor | str) or not isinstance(things, Iterable)
-    known = {**scene.names.tensors, **scene.names.modules}
+    known = {**evidence.names.tensors, **evidence.names.modules}
     return {
         known[id(thing)][0] if id(thing) in known else f"{type(thing).__name__}{index}": thing
         for index, thing in enumerate([things] if alone else things)
     }
 
 
-def _named(scene: Scene, targets: Targets) -> dict[str, Tensor]:
-    labelled = _labelled(scene, targets)
+def _named(evidence: Evidence, targets: Targets) -> dict[str, Tensor]:
+    labelled = _labelled(evidence, targets)
     if not (named := dict(named_tensors(labelled))):
         raise ValueError(f"{', '.join(labelled) or 'the target'} has no parameters")
     return named

@@ -11,11 +11,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from . import launch
-from .findings import Finding
-from .ignoring import Ignored
 from .launch import Refusal
-from .present import display
-from .report_files import ReportFiles
+from .report import display
+from .report.files import ReportFiles
+from .report.findings import Finding
+from .report.ignoring import Ignored
 
 
 def main() -> int:

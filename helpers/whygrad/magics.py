@@ -9,8 +9,8 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, line_cell_magic, magics_class
 
-from .diagnose.scene import stack
-from .present import display
+from .analysis.evidence import stack
+from .report import display
 from .watching import Watch, explain
 
 

@@ -8,15 +8,15 @@ from types import FrameType, TracebackType
 
 from torch import Tensor
 
+from .checks.raised import Failure, recognise
+from .checks.silent import Auditor, Docket
 from .compat.modes import unobserved
-from .diagnose.raised import Failure, recognise
-from .diagnose.silent import Auditor, Docket
-from .findings import Finding, Report
-from .ignoring import Ignored
-from .present import display
 from .record import patches, tracebacks
+from .record.history import Moment
 from .record.recorder import Recorder
-from .record.tape import Moment
+from .report import display
+from .report.findings import Finding, Report
+from .report.ignoring import Ignored
 
 _SAME_CUT = {"no-gradient", "not-optimized", "detached-loss-term"}  # One line can cause all three.
 
@@ -46,7 +46,7 @@ def explain(error: BaseException | None = None) -> Report:
         if rule := recognise(each):
             try:
                 with unobserved():
-                    return Report([rule(Failure(each, patches.current_tape()))])
+                    return Report([rule(Failure(each, patches.current_record()))])
             except Exception as fault:
                 _warn(fault)
                 return Report(remark="whygrad could not explain this error.")
@@ -75,8 +75,8 @@ class Watch:
         if self.depth == 1:
             outer, self.crashed = patches.current(), False
             self.recorder = outer or Recorder(_warn)
-            self.auditor = Auditor(self.recorder.tape, Docket(self.publish, self.withdraw))
-            self.recorder.listeners.append(self.auditor)
+            self.auditor = Auditor(self.recorder.record, Docket(self.publish, self.withdraw))
+            self.recorder.record.listeners.append(self.auditor)
             self.recorder.watches.append(self)
             if outer is None:
                 try:
@@ -96,11 +96,11 @@ class Watch:
             self.conclude(error)
             recorder.safely(self.auditor.finish, not self.crashed)
         finally:
-            recorder.listeners.remove(self.auditor)
+            recorder.record.listeners.remove(self.auditor)
             recorder.watches.remove(self)
             for outer in recorder.watches:
                 outer.shown_inside = [*self.report.findings]
-            self.auditor.forget()
+            self.auditor.release()
             del self.recorder, self.auditor
             if not recorder.watches:
                 patches.uninstall(recorder)
@@ -110,14 +110,14 @@ class Watch:
         if not (rule := recognise(error)):
             return
         self._release(None)
-        failure = Failure(error, self.recorder.tape, operands, frame)
+        failure = Failure(error, self.recorder.record, operands, frame)
         site = failure.site
         # A loop that swallows the same error at every step need not pay for it each time.
         finding = self.repeats.get((rule, site))
         familiar = (known for known in self.report.findings if known.count > 2)
         if finding is None or not any(_same(known, finding) for known in familiar):
             finding = self.repeats[rule, site] = rule(failure)
-        self.held.append((str(error), finding, Moment(self.recorder.tape.time, site)))
+        self.held.append((str(error), finding, Moment(self.recorder.record.time, site)))
 
     def conclude(
         self, error: BaseException | None, first: Callable[[BaseException], object] = id
@@ -136,7 +136,7 @@ class Watch:
             self.failed([*escaped.values()][-1], [], None)
         held, self.held = self.held, []
         for text, finding, moment in held:
-            if text in escaped or not self.recorder.tape.library_went_on(moment):
+            if text in escaped or not self.recorder.record.library_went_on(moment):
                 self.publish(finding)  # Unless a library tried something, caught it and went on.
 
     def publish(self, finding: Finding) -> None:

@@ -12,7 +12,7 @@ import pytest
 import torch
 from torch import nn
 from whygrad import check_gradients, compare_gradients, watch
-from whygrad.present.checks import show_progress
+from whygrad.gradcheck.outcome import show_progress
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch import nn
 from whygrad import watch
-from whygrad.diagnose.picture import outline_fault
-from whygrad.present.picture import Picture
+from whygrad.pictures.fault import outline_fault
+from whygrad.pictures.picture import Picture
 
 from benchmarks.drawing_models import ResNet50, UnrolledLSTM, mlp
 

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torchviz import make_dot
 from whygrad import draw
-from whygrad.present.picture import layout
+from whygrad.pictures import layout
 
 from benchmarks.drawing_models import UnrolledLSTM, mlp
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 from whygrad import explain, watch
-from whygrad.record.tape import RING
+from whygrad.record.history import RING
 
 
 def two_layers():

@@ -68,3 +68,8 @@ def switch_context(frame: Any) -> tuple[bool, CodeType | None]:
 
 def is_moving_a_module(frame: FrameType) -> bool:
     return frame.f_code.co_qualname == "Module._apply"
+
+
+def loss_scale(frame: FrameType) -> torch.Tensor | None:
+    """The scale of the GradScaler whose method is running in `frame`."""
+    return getattr(locals_of(frame).get("self"), "_scale", None)

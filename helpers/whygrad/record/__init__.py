@@ -1,5 +1,5 @@
-"""Record: note what a running program does, cheaply, and judge nothing."""
+"""Note what a running program does, cheaply, and judge nothing."""
 
-from .patches import current_tape, paused
+from .patches import current_record, paused
 
-__all__ = ["current_tape", "paused"]
+__all__ = ["current_record", "paused"]

@@ -27,10 +27,11 @@ from ..compat.modes import (
 )
 from ..compat.nodes import next_sequence
 from ..compat.sharding import note_gathered
-from . import calls, training, unusual
+from ..graph import calls
+from ..source.sites import STAND_IN
+from . import effects, training
+from .history import Record
 from .recorder import Recorder
-from .sites import STAND_IN
-from .tape import Tape
 
 _lock = threading.Lock()
 _recorders: dict[int, Recorder] = {}  # by thread
@@ -45,9 +46,9 @@ def current() -> Recorder | None:
     return recorder
 
 
-def current_tape() -> Tape | None:
+def current_record() -> Record | None:
     recorder = current()
-    return None if recorder is None else recorder.tape
+    return None if recorder is None else recorder.record
 
 
 def install(recorder: Recorder) -> None:
@@ -60,7 +61,7 @@ def install(recorder: Recorder) -> None:
 
 def uninstall(recorder: Recorder) -> None:
     remove_mode(recorder)
-    recorder.tape.ring.clear()
+    recorder.record.ring.clear()
     with _lock:
         _recorders.pop(threading.get_ident(), None)
         if not _recorders:
@@ -153,7 +154,7 @@ def _note_whole(recorder: Recorder, frame: FrameType, name: str, args: Any, resu
 
 
 def _from_numpy(recorder: Recorder, frame: FrameType, original: Any, /, *args: Any) -> Any:
-    result = recorder.tape.sites.stand_in(frame)(original, args, {})
+    result = recorder.record.sites.stand_in(frame)(original, args, {})
     recorder.safely(_note_whole, recorder, frame, "from_numpy", args, result)
     return result
 
@@ -161,26 +162,27 @@ def _from_numpy(recorder: Recorder, frame: FrameType, original: Any, /, *args: A
 def _wrap_tensor(
     recorder: Recorder, frame: FrameType, original: Any, cls: type, /, *args: Any, **kwargs: Any
 ) -> Any:
-    result = recorder.tape.sites.stand_in(frame)(original, (cls, *args), kwargs)
+    result = recorder.record.sites.stand_in(frame)(original, (cls, *args), kwargs)
     name = "Parameter" if issubclass(cls, nn.Parameter) else "Variable"
     recorder.safely(_note_whole, recorder, frame, name, (*args, *kwargs.values()), result)
     if name == "Parameter":
-        recorder.safely(_note_birth, recorder, frame, result, "made")
+        recorder.safely(_note_creation, recorder, frame, result, "made")
         recorder.safely(note_gathered, frame, result)
     return result
 
 
-def _note_birth(recorder: Recorder, frame: FrameType, param: Any, how: str) -> None:
-    tape = recorder.tape
-    tape.remember(tape.births, id(param), tape.sites.of(frame), how)
-    tape.sites.novelties += 1
+def _note_creation(recorder: Recorder, frame: FrameType, param: Any, how: str) -> None:
+    record = recorder.record
+    record.remember(record.created, id(param), record.sites.with_caller(frame), how)
+    record.sites.novelties += 1
 
 
 def _attach(recorder: Recorder, frame: FrameType, parent: Any, name: str, module: Any) -> None:
     """A layer that replaces another is to be found where it was put in, not where it was made."""
+    recorder.record.modules[id(parent)] = parent
     if module is not None and name in vars(parent).get("_modules", ()):
         for param in module.parameters():
-            _note_birth(recorder, frame, param, "put in")
+            _note_creation(recorder, frame, param, "put in")
 
 
 def _add_param_group(
@@ -194,9 +196,8 @@ def _swap_tensors(
     recorder: Recorder, frame: FrameType, original: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
     """PyTorch refuses to swap a tensor that has weak references, so we let ours go."""
-    recorder.tape.ring.clear()
-    for listener in recorder.listeners:
-        listener.forget()
+    recorder.record.ring.clear()
+    recorder.tell("release")
     with training.unrecorded(recorder):
         return original(*args, **kwargs)
 
@@ -207,7 +208,7 @@ def _switch_inference(
     was_on = torch.is_grad_enabled()
     result = original(*args)
     recorder.safely(
-        unusual.note_switch, recorder.tape, frame, was_on, torch.is_grad_enabled(), leaving
+        effects.note_switch, recorder.record, frame, was_on, torch.is_grad_enabled(), leaving
     )
     return result
 
@@ -233,7 +234,7 @@ def _attend(
 
 
 def _stop_in_child() -> None:
-    """A forked DataLoader worker inherits the mode, but nobody would read its tape."""
+    """A forked DataLoader worker inherits the mode, but nobody would read its record."""
     for recorder in _recorders.values():
         recorder.off = True
 

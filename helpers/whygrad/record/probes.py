@@ -9,7 +9,7 @@ from torch import Tensor
 from ..compat.modes import is_traced, unobserved
 from ..compat.nodes import next_sequence
 from ..compat.tensors import is_plain, storage_of
-from .sites import Site
+from ..source.sites import Site
 
 SAMPLE = 128  # values in a snapshot
 

@@ -5,7 +5,7 @@ from types import CodeType, TracebackType
 
 from torch.overrides import handle_torch_function
 
-from .sites import STAND_IN
+from ..source.sites import STAND_IN
 
 _RECORD = os.path.dirname(__file__)
 

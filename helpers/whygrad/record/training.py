@@ -12,11 +12,12 @@ from ..compat.frames import backward_options, locals_of, optimizer_action
 from ..compat.modes import mode_stack, push_mode, remove_mode
 from ..compat.nodes import next_sequence
 from ..compat.tensors import storage_of
-from .calls import tensors_in
+from ..graph.calls import tensors_in
+from ..source.sites import Site
+from .effects import snapshot
+from .events import Level
+from .history import Detail, Moment, Op, parameters_of
 from .recorder import Recorder
-from .sites import Site
-from .tape import Detail, Moment, Op, parameters_of
-from .unusual import snapshot
 
 
 class unrecorded:
@@ -50,8 +51,9 @@ def run_backward(
         return original(roots, *args, **kwargs)
     nested = recorder.backward_depth > 0  # A reentrant checkpoint runs a backward of its own.
     if not nested:
-        recorder.tape.add(op)
-        recorder.tape.probed = 0
+        recorder.record.add(op)
+        recorder.record.probed = 0
+        recorder.record.backwards += 1
     recorder.tell("before_backward", op, roots, nested)
     recorder.backward_depth += 1
     completed = False
@@ -75,7 +77,7 @@ def _describe_backward(
     wanted = [*map(ref, tensors_in(inputs or ()))]
     detail = Detail(live=bool(create), frees=not retain, wanted=wanted)
     name = "backward" if accumulates else "autograd.grad"
-    site = recorder.tape.sites.with_caller(frame)
+    site = recorder.record.sites.with_caller(frame)
     tracked = [ref(tensor) for tensor in tensors if tensor.requires_grad]
     return Op(name, site, [*map(ref, tensors)], tracked, [], now, now, detail)
 
@@ -89,7 +91,7 @@ class _Step:
     """An optimizer call under way."""
 
     scope: object
-    pause: unrecorded | None
+    pause: unrecorded
     optimizer: Optimizer | None = None
     site: Site | None = None
     judged: bool = False
@@ -104,8 +106,8 @@ def enter_optimizer(recorder: Recorder, frame: FrameType, original: Any, scope: 
     pause.__enter__()
     recorder.steps.append(_Step(scope, pause))
     if action == "zero_grad":
-        recorder.tape.clearings += 1
-        if recorder.listening():
+        recorder.record.clearings += 1
+        if recorder.record.level is Level.VALUES:
             recorder.safely(_note_zero_grad, recorder, frame)
     return original(scope)
 
@@ -118,23 +120,25 @@ def exit_optimizer(
     finally:
         if recorder.steps and recorder.steps[-1].scope is scope:
             step = recorder.steps.pop()
-            if step.pause:
-                step.pause.__exit__()
+            step.pause.__exit__()
             if step.optimizer is not None:
                 recorder.safely(_note_step, recorder, step.optimizer, step.site)
+            if step.judged and error[0] is None:  # A wrapper and its optimizer are one step.
+                recorder.record.steps += 1
+                recorder.tell("after_step", step.optimizer)
 
 
 def note_optimizer(recorder: Recorder, optimizer: Optimizer, frame: FrameType | None) -> None:
-    tape = recorder.tape
-    if frame is not None or optimizer not in tape.optimizers:
-        tape.optimizers[optimizer] = Moment(tape.time if frame else -1, tape.sites.of(frame))
-        tape.sites.novelties += 1
+    record = recorder.record
+    if frame is not None or optimizer not in record.optimizers:
+        record.optimizers[optimizer] = Moment(record.time if frame else -1, record.sites.of(frame))
+        record.sites.novelties += 1
 
 
 def _note_zero_grad(recorder: Recorder, frame: FrameType) -> None:
     optimizer = locals_of(frame)["self"]
     note_optimizer(recorder, optimizer, None)
-    recorder.tell("cleared", parameters_of(optimizer), recorder.tape.sites.of(frame))
+    recorder.tell("cleared", parameters_of(optimizer), recorder.record.sites.of(frame), True)
 
 
 def begin_step(
@@ -144,7 +148,7 @@ def begin_step(
     if not recorder.steps or recorder.steps[-1].optimizer is not None:
         return None
     step = recorder.steps[-1]
-    step.optimizer, step.site = optimizer, recorder.tape.sites.with_caller(frame)
+    step.optimizer, step.site = optimizer, recorder.record.sites.with_caller(frame)
     note_optimizer(recorder, optimizer, None)
     if any(outer.judged for outer in recorder.steps):  # A wrapper that calls the real optimizer.
         return None
@@ -153,46 +157,52 @@ def begin_step(
 
     def judge() -> None:
         if not recorder.backward_depth:  # A step inside a hook sees only part of the gradient.
-            recorder.tell("stepping", optimizer, step.site)
+            recorder.tell("before_step", optimizer, step.site)
         recorder.safely(_snapshot_weights, recorder, optimizer, step.site, stock)
 
+    step.judged = True
     if not callable(closure):
-        step.judged = True
         judge()
-    elif stock:
-        step.judged = True
-        recorded = _recorded(recorder, closure, judge)
-        if "closure" in kwargs:
-            return args, {**kwargs, "closure": recorded}
-        return (args[0], recorded, *args[2:]), kwargs
-    else:  # Someone's own two-pass method. We cannot know when it reads the gradients.
-        step.pause.__exit__()
-        step.pause = None
-        recorder.tell("cleared", parameters_of(optimizer), None)
-    return None
+        return None
+    recorder.tell("before_closure", optimizer)
+    recorded = _RecordedClosure(recorder, closure, judge, stock)
+    if "closure" in kwargs:
+        return args, {**kwargs, "closure": recorded}
+    return (args[0], recorded, *args[2:]), kwargs
 
 
-def _recorded(recorder: Recorder, closure: Any, judge: Callable[[], None]) -> Callable[[], Any]:
-    def recorded() -> Any:
-        with unrecorded(recorder, resume=True):
-            loss = closure()
-        judge()
+@dataclass
+class _RecordedClosure:
+    """Passes for the closure, whatever arguments and attributes an optimizer expects of it."""
+
+    recorder: Recorder
+    closure: Any
+    judge: Callable[[], None]
+    needs_gradients: bool  # Someone's own optimizer may want only the loss.
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        backwards = self.recorder.record.backwards
+        with unrecorded(self.recorder, resume=True):
+            loss = self.closure(*args, **kwargs)
+        if self.needs_gradients or self.recorder.record.backwards > backwards:
+            self.judge()
         return loss
 
-    return recorded
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.closure, name)
 
 
 def _snapshot_weights(recorder: Recorder, optimizer: Optimizer, site: Any, stock: bool) -> None:
     """Fused and home-made optimizers may change weights without raising their versions."""
-    for group in optimizer.param_groups if recorder.listening() else ():
+    for group in optimizer.param_groups if recorder.record.level is Level.VALUES else ():
         for param in group["params"] if group.get("fused") or not stock else ():
-            snapshot(recorder.tape, param, "step", site)
+            snapshot(recorder.record, param, "step", site)
 
 
 def _note_step(recorder: Recorder, optimizer: Optimizer, site: Site | None) -> None:
-    tape, params = recorder.tape, parameters_of(optimizer)
+    record, params = recorder.record, parameters_of(optimizer)
     moved = [param for param in params if param.is_leaf and param.grad is not None] or params
-    now = tape.sequence() if recorder.backward_depth else next_sequence()
-    tape.steps, tape.last_step_sequence = tape.steps + 1, now
+    now = record.sequence() if recorder.backward_depth else next_sequence()
+    record.last_step_sequence = now
     detail = Detail(live=False, written=[*map(storage_of, moved)])
-    tape.add(Op("step", site, (), (), (), first=now, last=now, detail=detail))
+    record.add(Op("step", site, (), (), (), first=now, last=now, detail=detail))

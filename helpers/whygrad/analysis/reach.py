@@ -1,0 +1,70 @@
+"""Which tensors a loss's gradient reaches, and why not the others."""
+
+from torch import Tensor
+
+from ..graph.nodes import leaves, op_name
+from ..graph.reach import Reach
+from ..report.findings import Finding
+from .cut_types import CUT_TYPES, flat_type
+from .cuts import find_cuts, pictured
+from .evidence import NOWHERE, Evidence
+from .names import summary
+from .trace import tokens_of
+
+
+def unreached(evidence: Evidence, output: Tensor, targets: dict[str, Tensor]) -> Finding | None:
+    """Why `output` gives some of `targets` no gradient, or None if it reaches them all."""
+    reach, loss = Reach(output), evidence.loss([output], "the output")
+    trainable = {name: tensor for name, tensor in targets.items() if tensor.requires_grad}
+    missed = {name: t for name, t in (trainable or targets).items() if t not in reach}
+    if not missed:
+        return None
+    evidence.record.note_flat(reach.nodes)
+    trace, note = evidence.trace, ""
+    cut = next(iter(find_cuts(trace, [trace.maker(output)], tokens_of(missed.values()))), None)
+    in_graph = set(map(id, leaves(reach.nodes)))
+    if cut:
+        why, fix = cut.why_alone(trace), cut.fix
+    elif not trainable:
+        why, fix = "It does not require grad.", "Set `requires_grad` before the forward pass."
+    elif reach.flat and not in_graph.isdisjoint(map(id, missed.values())):
+        flat = op_name(next(node for node in reach.nodes if node in reach.flat))
+        text, fix = CUT_TYPES[flat_type(flat)]
+        why = f"Every path to it goes through `{flat}`, which {text}."
+    else:
+        why = f"It is not in the graph of {loss}." if reach.nodes else f"{loss} has no graph."
+        if not reach.complete:
+            why += " A reentrant checkpoint may hide it there; pass `use_reentrant=False` to see."
+        fix = "Check that it is used, and look for `detach`, `no_grad`, `.item()` or a cast."
+        note = "No cut was recorded." if evidence.watched else evidence.unseen("any cut")
+    return evidence.finding(
+        "no-gradient",
+        f"{loss} does not reach {summary(list(missed))}",
+        cut.role if cut else NOWHERE,
+        names=missed,
+        why=why,
+        fix=fix,
+        note=note,
+        roots=[output],
+        cuts=pictured(evidence, cut, [output], missed.values()) if cut else [],
+    )
+
+
+def leak(evidence: Evidence, output: Tensor, targets: dict[str, Tensor]) -> Finding | None:
+    """How `output` reaches some of `targets`, or None if it reaches none."""
+    reach, trace = Reach(output), evidence.trace
+    hit = {name: tensor for name, tensor in targets.items() if tensor in reach}
+    if not hit and not reach.complete:
+        raise ValueError("a reentrant checkpoint hides part of the graph; pass use_reentrant=False")
+    if not hit:
+        return None
+    uses = trace.uses(tokens_of(hit.values()), trace.history([trace.maker(output)]))
+    return evidence.finding(
+        "stale-gradient",
+        f"{evidence.loss([output])} leaks into {summary(list(hit))}",
+        (trace.site(uses[0]) if uses else None, "used here with a graph"),
+        names=hit,
+        why="Backward fills `.grad` of everything in the graph, whichever optimizer holds it.",
+        fix="Detach that module's output, freeze it for this pass, or use `backward(inputs=...)`.",
+        sought="its use",
+    )

@@ -1,1 +1,0 @@
-"""Diagnose: turn the record and the autograd graph into plain data."""

@@ -1,1 +1,0 @@
-"""What the user's source says. Nothing here runs any of it."""

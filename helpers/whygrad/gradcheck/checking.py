@@ -1,0 +1,83 @@
+"""The verbs that check gradients by running the code again."""
+
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+from ..graph.nodes import Params
+from .blame import blame
+from .comparison import compare
+from .differences import Point, Unmeasurable
+from .outcome import GradientCheck, show_progress
+from .results import Row
+from .verdicts import judge_all, start
+
+
+def check_gradients(
+    fn_or_module: Callable[..., Any], /, *args: Any, whygrad_order: int = 1, **kwargs: Any
+) -> GradientCheck:
+    """Do autograd's gradients of `fn_or_module(*args, **kwargs)` match finite differences?
+
+    Covers every input, parameter and closed-over tensor that requires grad, and changes none.
+    On a "fail" it names the op. `whygrad_order=2` checks second derivatives as well.
+    """
+    if not callable(fn_or_module):
+        raise TypeError(f"expected a function or a module, not a {type(fn_or_module).__name__}")
+    if whygrad_order not in (1, 2):
+        raise ValueError(f"whygrad_order must be 1 or 2, not {whygrad_order!r}")
+    progress = partial(show_progress, time.monotonic())
+    with torch.inference_mode(False), warnings.catch_warnings(action="ignore"):
+        for order in range(1, whygrad_order + 1):
+            try:
+                point = start(fn_or_module, args, kwargs, order)
+                result = _conclude(point, judge_all(point, progress))
+            except Unmeasurable as reason:
+                result = GradientCheck("inconclusive", str(reason))
+            if result.verdict != "pass":
+                break
+    return result
+
+
+def _conclude(point: Point, judged: dict[int, Row]) -> GradientCheck:
+    rows, what = tuple(judged.values()), "gradient" if point.order == 1 else "second derivative"
+    if failed := [key for key, row in judged.items() if row.verdict == "fail"]:
+        culprits, doubt = blame(point, failed)
+        if doubt:
+            return GradientCheck("inconclusive", doubt)
+        reason = f"autograd's {what} is wrong for {_share(len(failed), rows)}"
+        if not culprits:
+            reason += "; no op is wrong alone, so suspect a hook, shared state or a hidden cut"
+        return GradientCheck("fail", reason, rows, tuple(culprits))
+    if unsure := [row for row in rows if row.verdict == "inconclusive"]:
+        return GradientCheck("inconclusive", f"{unsure[0].name}: {unsure[0].note}", rows)
+    reason = f"every {what} matches finite differences"
+    if constants := [f"`{name}`" for name in point.rehearsal.constants[:3] if name != "output"]:
+        reason += f"; left out for want of a graph: {', '.join(constants)}"
+    return GradientCheck("pass", reason, rows)
+
+
+def _share(count: int, rows: tuple[Row, ...]) -> str:
+    return f"{count} of {len(rows)} tensors" if len(rows) > 1 else f"`{rows[0].name}`"
+
+
+def compare_gradients(
+    first: Callable[[], Any], second: Callable[[], Any], params: Params
+) -> GradientCheck:
+    """Do two ways of computing gradients agree on `params`?
+
+    Each callable returns a scalar loss, or runs its own backward passes and returns None. Both
+    start from the same weights, buffers and random state, with no `.grad`; all are put back.
+    """
+    if not (callable(first) and callable(second)):
+        raise TypeError("first and second must be callables, such as `lambda: loss_fn(model(x))`")
+    with torch.inference_mode(False):  # That turns grad on, too.
+        rows = tuple(compare(first, second, params))
+    if not rows:
+        return GradientCheck("inconclusive", "neither way gave any of these tensors a gradient")
+    if differ := sum(row.verdict == "fail" for row in rows):
+        return GradientCheck("fail", f"the gradients differ for {_share(differ, rows)}", rows)
+    return GradientCheck("pass", "the gradients agree", rows)

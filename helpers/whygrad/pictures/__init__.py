@@ -1,0 +1,1 @@
+"""Fold a graph to one screen, draw it and explore it."""

@@ -1,0 +1,103 @@
+"""The verbs that make pictures: `draw` and `explore`."""
+
+import dataclasses
+import difflib
+import gc
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from torch import Tensor
+
+from ..compat.modes import unobserved
+from ..compat.nodes import Node
+from ..graph.nodes import Params
+from ..source.quoting import Place
+from .details import describe
+from .fold import Folder
+from .outline import Path, dotted
+from .picture import Picture, TorchvizPicture
+from .survey import Survey
+from .units import View
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """Hide from `watch()`, and pause the collector, which would nearly double the time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with unobserved():
+            yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+@_undisturbed()
+def draw(
+    output: Any,
+    params: Params | None = None,
+    *,
+    open: str | Iterable[str] = (),
+    depth: int | None = None,
+    versions: bool = False,
+) -> Any:
+    """Picture where `output`'s gradient goes and where it stops. Changes nothing.
+
+    `output` is a tensor, a dict of named losses, nested containers, or what torchviz's `make_dot`
+    returns. The picture folds to fit a screen, unless `open` names modules to look into or `depth`
+    says how many levels to open. `versions` adds each parameter's version counter.
+    """
+    if hasattr(output, "pipe") and hasattr(output, "source"):
+        if params is not None or open or depth is not None or versions:
+            raise TypeError("a graph from make_dot is drawn as it is: give make_dot the options")
+        return TorchvizPicture(output.source)
+    if depth is not None and (not isinstance(depth, int) or depth < 0):
+        raise ValueError(f"depth must be a whole number from 0 up, not {depth!r}")
+    folder = Folder(Survey(_losses(output), params))
+    opened = frozenset([open] if isinstance(open, str) else open)
+    modules = {dotted(x.path[:n]) for x in folder.survey.leaves for n in range(1, len(x.path))}
+    for name in opened - modules:
+        nearest = difflib.get_close_matches(str(name), modules, cutoff=0)
+        raise ValueError(f"cannot open {name!r}: params has no such module. Nearest: {nearest}")
+    if depth is not None:
+        return Picture(folder.fold(View(depth, opened, width=999, eager=True))[0], versions)
+    outline = folder.fold(View(0, opened, folder.focus))[0] if opened else folder.fit()[1]
+    return Picture(outline, versions)
+
+
+@_undisturbed()
+def explorer(output: Any, params: Params | None, place_of: Callable[[Node], Place | None]) -> Any:
+    from .explorer import Explorer
+
+    folder = Folder(Survey(_losses(output), params))
+    return Explorer(folder, describe(folder, place_of))
+
+
+def _losses(output: Any) -> dict[str, list[Tensor]]:
+    """Name the tensors in `output`. Where there are many, a container stands for its tensors."""
+    if not (found := list(_tensors(output, (), ()))):
+        raise TypeError(f"output is a {type(output).__name__} with no tensor in it to draw")
+    for length in range(max(len(path) for path, _ in found), -1, -1):
+        groups = defaultdict(list)
+        for path, tensor in found:
+            name = "".join(path[:length])
+            groups[name[1:] if name.startswith(".") else f"output{name}"].append(tensor)
+        if len(groups) <= (12 if length == 1 and isinstance(output, Mapping) else 6):
+            break
+    return groups
+
+
+def _tensors(value: Any, path: Path, above: tuple[int, ...]) -> Iterator[tuple[Path, Tensor]]:
+    if isinstance(value, Tensor):
+        yield path, value
+    elif id(value) not in above:  # A container may hold itself.
+        above += (id(value),)
+        if dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
+            value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        for key, item in value.items() if isinstance(value, Mapping) else ():
+            yield from _tensors(item, (*path, f".{key}"), above)
+        for index, item in enumerate(value) if isinstance(value, list | tuple) else ():
+            yield from _tensors(item, (*path, f"[{index}]"), above)

@@ -1,1 +1,0 @@
-"""Present: show plain data as text, HTML, JSON, pictures and widgets."""

@@ -1,0 +1,45 @@
+"""What recording tells those who listen, and how much they can ask it to record."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any, Protocol
+
+from torch import Tensor
+from torch.optim import Optimizer
+
+from ..source.sites import Site
+
+
+class Level(IntEnum):
+    OPERATIONS = 1  # every call, backward pass and step
+    VALUES = 2  # also each clearing of `.grad`, and samples of memory that autograd does not guard
+
+
+class Listener(Protocol):
+    @property
+    def level(self) -> Level: ...
+
+    def before_backward(self, op: Any, roots: Sequence[Any], nested: bool) -> None:
+        """`nested` is true for the pass that a reentrant checkpoint runs inside another."""
+
+    def after_backward(self, completed: bool) -> None: ...
+
+    def before_closure(self, optimizer: Optimizer) -> None:
+        """A step that takes a closure begins. `before_step` follows each run of the closure."""
+
+    def before_step(self, optimizer: Optimizer, site: Site | None) -> None: ...
+
+    def after_step(self, optimizer: Optimizer) -> None: ...
+
+    def cleared(self, params: list[Tensor], site: Site | None, by_optimizer: bool) -> None: ...
+
+    def gradient_read(self, param: Tensor) -> None: ...
+
+    def unscaling(self, scale: Tensor | None, site: Site | None) -> None:
+        """A GradScaler looks for inf in the gradients."""
+
+    def no_backward(self) -> None:
+        """`Record.backward_due` has come."""
+
+    def release(self) -> None:
+        """Drop every weak reference to a tensor."""

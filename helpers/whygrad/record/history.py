@@ -1,0 +1,144 @@
+"""The record itself. Tensors appear only as weak references and storage addresses."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
+from weakref import ReferenceType, WeakKeyDictionary, WeakValueDictionary
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from ..compat.nodes import Node, sequence_of
+from ..graph.nodes import flat_nodes, op_name
+from ..source.sites import Site, Sites
+from .events import Level, Listener
+from .probes import Probe, Snapshot
+
+PROBES = 2048  # between two backward passes
+RING = 24_000  # operations; about 12 MB
+
+# Python hands out one weak reference per object, so `id(ref)` names a tensor even after its
+# death. Never compare or hash one: that would compare the tensors.
+Ref = ReferenceType[Tensor]
+
+
+class Detail(NamedTuple):
+    """What is unusual about an operation. The defaults describe one that extends the graph."""
+
+    live: bool = True  # its result requires grad
+    grad_on: bool = True
+    floating: bool = True
+    scalar: bool = False  # set only for results that are not live
+    switch: Site | None = None  # the line that turned grad off
+    function: Site | None = None  # the call of the custom Function whose forward it is part of
+    written: Sequence[int] = ()  # storages
+    number: float | None = (
+        None  # a Python number that it returned, added or wrapped; or a zero factor
+    )
+    caller: str = ""  # the function of PyTorch's own that made the call
+    frees: bool = False  # a backward pass that did not retain the graph
+    wanted: Sequence[Ref] = ()  # the `inputs` of a backward pass
+
+
+ORDINARY = Detail()
+
+
+class Op(NamedTuple):
+    name: str
+    site: Site | None
+    inputs: Sequence[Ref]
+    tracked: Sequence[Ref]  # the inputs that required grad
+    outputs: Sequence[Ref]
+    first: int  # It made the nodes whose sequence numbers are in range(first, last).
+    last: int
+    detail: Detail
+
+    @property
+    def made_nodes(self) -> bool:
+        return self.last > self.first
+
+
+class Moment(NamedTuple):
+    """When and where something happened. Time is counted in recorded operations."""
+
+    time: int
+    site: Site | None
+    name: str = ""
+
+
+@dataclass
+class Record:
+    sites: Sites = field(default_factory=Sites)
+    ring: deque[Any] = field(default_factory=lambda: deque(maxlen=RING))  # `Op`s, as bare tuples
+    time: int = 0
+    switch: Site | None = None  # the line that turned grad off
+    outer_switches: deque[Site | None] = field(default_factory=lambda: deque(maxlen=16))
+    probed: int = 0  # operations since the last backward pass
+    clearings: int = 0  # calls of an optimizer's `zero_grad`, and assignments to `.grad`
+    steps: int = 0
+    backwards: int = 0
+    backward_due: int = 64  # the time at which listeners hear that no backward pass has come
+    last_step_sequence: int = 0
+    optimizers: WeakKeyDictionary[Optimizer, Moment] = field(default_factory=WeakKeyDictionary)
+    created: dict[int, Moment] = field(default_factory=dict)  # by id of the Parameter
+    rewrites: dict[int, Moment] = field(default_factory=dict)  # by storage; outside autograd
+    exposed: dict[int, Moment] = field(default_factory=dict)  # storages behind `.data` or NumPy
+    snapshots: deque[Snapshot] = field(default_factory=lambda: deque(maxlen=2048))
+    probes: deque[Probe] = field(default_factory=lambda: deque(maxlen=PROBES))
+    flat: dict[int, str] = field(default_factory=dict)  # nodes with a zero derivative, by number
+    modules: WeakValueDictionary[int, nn.Module] = field(default_factory=WeakValueDictionary)
+    blind_spots: dict[str, None] = field(default_factory=dict)  # what could not be seen, in words
+    listeners: list[Listener] = field(default_factory=list)
+
+    @property
+    def level(self) -> Level:
+        return max([listener.level for listener in self.listeners], default=Level.OPERATIONS)
+
+    def note_flat(self, nodes: list[Node]) -> None:
+        """Only a node can tell that its operation has a derivative of zero."""
+        if len(self.flat) > RING:
+            self.flat.clear()
+        self.flat.update((sequence_of(node), op_name(node)) for node in flat_nodes(nodes))
+
+    def tell(self, event: str, *details: Any) -> None:
+        for listener in self.listeners:
+            getattr(listener, event)(*details)
+
+    def cannot_see(self, what: str) -> None:
+        """`what` completes "Not seen: ..." in the report."""
+        self.blind_spots[what] = None
+
+    def ops(self, since: int = 0) -> list[Op]:
+        """The operations still in the ring from time `since` on, oldest first."""
+        latest = list(islice(reversed(self.ring), self.time - since))
+        return [Op._make(op) for op in reversed(latest)]
+
+    def optimized(self) -> list[Tensor]:
+        return [param for optimizer in self.optimizers for param in parameters_of(optimizer)]
+
+    def library_went_on(self, failure: Moment) -> bool:
+        """Did the library in which a call failed carry on computing, for the same line?"""
+        site, later = failure.site, self.ops(failure.time)
+        made = (op.site for op in later if op.made_nodes or op.name == "step")
+        return bool(site and site.library and site.same_expression(next(made, None)))
+
+    def sequence(self) -> int:
+        """How many nodes the watched thread had made at its last operation."""
+        return Op._make(self.ring[-1]).last if self.ring else 0
+
+    def add(self, op: Op) -> None:
+        self.ring.append(op)
+        self.time += 1
+
+    def remember(self, table: dict[int, Moment], key: int, site: Site | None, name: str) -> None:
+        table.pop(key, None)
+        table[key] = Moment(self.time, site, name)
+        if len(table) > RING:
+            for oldest in list(islice(table, RING // 2)):
+                del table[oldest]
+
+
+def parameters_of(optimizer: Optimizer) -> list[Tensor]:
+    return [param for group in optimizer.param_groups for param in group["params"]]

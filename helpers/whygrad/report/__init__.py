@@ -1,0 +1,1 @@
+"""Findings and reports, as text, HTML and JSON. Nothing here imports torch."""

@@ -1,0 +1,61 @@
+"""Findings as HTML. Only inline styles, since an untrusted notebook strips the rest."""
+
+from html import escape
+from pathlib import Path
+
+from ..formatting import EXCERPT, prose
+from . import text
+from .findings import Finding, Report
+
+# Mid-tones, which read on light and dark themes alike.
+COLOURS = {"error": "#e0454d", "warning": "#c77c0a", "cause": "#e0454d", "related": "#2f86d6"}
+PAGE = "font-family:system-ui,sans-serif;max-width:64em;margin:2em auto;padding:0 1em"
+
+
+def finding_html(finding: Finding, link: bool = True) -> str:
+    lines = [
+        f'<span style="{_style(style)}">{escape(line)}</span>'
+        for line, style in text.excerpt_lines(finding)
+    ]
+    excerpt = "\n".join(lines)
+    rows = [(label, prose(body)) for label, body in text.explanations(finding)]
+    notebook = f"{finding.lesson}.ipynb"
+    beside = link and Path(notebook).exists()
+    see = f'<a href="{notebook}">{notebook}</a>' if beside else prose(text.lesson(finding))
+    rows.append(("see", see))
+    colour = COLOURS[finding.severity]
+    return (
+        f'<div class="mathjax_ignore tex2jax_ignore" style="border-left:4px solid {colour};'
+        'padding:2px 12px;margin:8px 0">'
+        f'<p><b style="color:{colour}">{escape(text.title(finding))}</b>: '
+        f"{prose(finding.message)}</p>"
+        + (f'<pre style="{EXCERPT}">{excerpt}</pre>' if lines else "")
+        + "".join(f'<p style="margin:4px 0"><b>{label}:</b> {body}</p>' for label, body in rows)
+        + _picture(finding)
+        + "</div>"
+    )
+
+
+def report_page(report: Report, title: str) -> str:
+    """One self-contained page."""
+    body = "".join(finding_html(finding, link=False) for finding in report.findings)
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="generator" content="whygrad"><meta name="color-scheme" content="light dark">'
+        f"<title>whygrad: {escape(title)}</title></head>"
+        f'<body style="{PAGE}">'
+        f"<h1>whygrad: {escape(title)}</h1>{body or escape(report.remark)}</body></html>\n"
+    )
+
+
+def _picture(finding: Finding) -> str:
+    if finding.outline is None:
+        return ""
+    try:
+        return finding.draw().html()
+    except (ImportError, RuntimeError, ValueError) as error:  # The text stands without it.
+        return f"<p><i>No picture: {escape(str(error))}</i></p>"
+
+
+def _style(style: str) -> str:
+    return f"color:{COLOURS[style]}" if style in COLOURS else "font-weight:bold" if style else ""
