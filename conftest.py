@@ -1,5 +1,6 @@
 """Rules for the whole test run. This file is at the root so that it covers notebooks/ too."""
 
+import gc
 import tempfile
 from pathlib import Path
 
@@ -55,6 +56,12 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if isinstance(item.parent, IPyNbFile) and (why := kernels.why_cannot_run(item.parent.nb)):
             item.add_marker(pytest.mark.skip(reason=why))
+
+
+def pytest_runtest_setup():
+    # What outlives a test is mostly imports, which every search of the heap would walk again.
+    gc.collect()
+    gc.freeze()
 
 
 def forbid_skip(report, config):

@@ -23,6 +23,15 @@ def test_training():
         weight.sum().backward()
         optimizer.step()
 """
+# Making an optimizer imports torch._dynamo, which doubles the time that a script takes.
+SILENT_BY_HAND = """\
+import torch
+weight = torch.ones(2, requires_grad=True)
+for _ in range(8):
+    weight.square().sum().backward()
+    with torch.no_grad():
+        weight -= 0.1 * weight.grad
+"""
 FIXTURE = """\
 import pytest
 @pytest.fixture
@@ -109,7 +118,7 @@ def test_the_traceback_is_pythons_and_the_reports_follow_it(python, tmp_path, co
 
 
 def test_strict_fails_on_a_silent_finding_unless_it_is_meant(python, tmp_path):
-    (tmp_path / "train.py").write_text(SILENT + "test_training()\n")
+    (tmp_path / "train.py").write_text(SILENT_BY_HAND)
     options = [[], ["--strict"], ["--strict", "--ignore", "stale-gradient"]]
     assert [python(*RUN, *each, "train.py").returncode for each in options] == [0, 1, 0]
 

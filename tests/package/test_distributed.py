@@ -154,6 +154,7 @@ for step in range(30):
 """
 
 
+@pytest.mark.slow
 def test_each_rank_of_a_failing_job_writes_its_own_report(tmp_path):
     (tmp_path / "train.py").write_text(TRAIN)
     command = ["-m", "whygrad", "run", "--json", "report.json", "train.py"]

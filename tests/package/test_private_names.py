@@ -16,7 +16,10 @@ NAMES = re.findall(r'private\("(torch[\w.]*:[\w.]+)"', SOURCE)
 # Without these, no operation can be put on the record or found on it.
 NEEDED_FOR_LINES = ("_get_current_function_mode_stack", "_get_sequence_nr")
 
-pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="each name gets a forked child")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not hasattr(os, "fork"), reason="each name gets a forked child"),
+]
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ PyTorch itself needs these names, so they are hidden from whygrad's look-up alon
 """
 
 import contextlib
+import gc
 import io
 import json
 import os
@@ -70,6 +71,8 @@ def hide(hidden, resolve=pkgutil.resolve_name):
     pkgutil.resolve_name = lambda name: resolve(name + "_gone" if name == hidden else name)
 
 
+sys.dont_write_bytecode = False  # Or each child would compile whygrad.
+gc.freeze()  # Or a child's collector would walk, and so copy, all of PyTorch's objects.
 for name in sys.argv[1:]:
     if os.fork() == 0:
         hide(name)
