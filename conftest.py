@@ -10,7 +10,7 @@ from nbval.plugin import IPyNbFile
 
 from tools import kernels
 
-pytest_plugins = ["tools.exercises"]
+pytest_plugins = ["tools.notebook_tests"]
 
 ROOT = Path(__file__).parent
 

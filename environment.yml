@@ -17,6 +17,7 @@ dependencies:
   - python-graphviz
   - nbval>=0.11
   - pytest-xdist
+  - hatchling
   - pip
   - pip:
       - pygraphviz>=2

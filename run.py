@@ -250,7 +250,9 @@ def plan(command: str, rest: list[str]) -> tuple[list[str], list[str]]:
     """Return the extras that a command needs and the module that it runs, with its arguments."""
     if command == "lab":
         opens = f"--LabApp.default_url=/lab/tree/{FIRST_NOTEBOOK}"
-        return ["lab"], ["jupyterlab", opens, *rest]
+        # Jupyter refuses to start as root, which is often the only user of a container.
+        as_root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+        return ["lab"], ["jupyterlab", opens, *as_root, *rest]
     if command == "test":
         # Each worker may hold a kernel or two, so memory sets the limit rather than cores.
         return ["test"], ["pytest", "--numprocesses=auto", "--maxprocesses=4", *rest]

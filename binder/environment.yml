@@ -16,6 +16,7 @@ dependencies:
   - python-graphviz
   - nbval>=0.11
   - pytest-xdist
+  - hatchling
   - pip
   - pip:
       - pygraphviz>=2

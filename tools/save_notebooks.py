@@ -9,6 +9,7 @@ import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
+from whygrad_lessons.finder import contents
 
 from tools import kernels
 
@@ -43,6 +44,8 @@ def tidy_notebook(notebook: NotebookNode) -> None:
             cell.metadata.pop(volatile, None)
         if cell.cell_type == "code":
             cell.outputs = tidy_outputs(cell.outputs)
+        elif "contents" in cell.metadata.get("tags", []):
+            cell.source = contents()
 
 
 def execute(notebook: NotebookNode, folder: Path) -> None:

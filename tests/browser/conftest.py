@@ -1,5 +1,6 @@
 """A real JupyterLab on loopback, serving a copy of the notebooks to a real Chromium."""
 
+import ast
 import json
 import os
 import secrets
@@ -9,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import nbformat
 import pytest
 
 from tools.kernels import NOTEBOOKS
@@ -32,6 +34,13 @@ class Lab:
         page.goto(f"{self.url}doc/tree/{name}?reset&token={self.token}")
         page.wait_for_function(f"{Notebook.PANEL}?.sessionContext?.isReady")
         return Notebook(page)
+
+    def write(self, name, *sources):
+        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+        cells = [nbformat.v4.new_code_cell(source.strip()) for source in sources]
+        (self.folder / name).parent.mkdir(exist_ok=True)
+        nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), self.folder / name)
+        return name
 
 
 class Notebook:
@@ -58,9 +67,37 @@ class Notebook:
                 .every(cell => cell.executionCount)"""
         )
 
+    def evaluate(self, expression):
+        """The value, through JSON, of a Python expression in the notebook's kernel."""
+        reply = self.page.evaluate(
+            f"""async value => (await {self.PANEL}.sessionContext.session.kernel.requestExecute(
+                {{code: '', silent: true, user_expressions: {{value}}}}).done).content""",
+            f"__import__('json').dumps({expression})",
+        )["user_expressions"]["value"]
+        assert reply["status"] == "ok", reply
+        return json.loads(ast.literal_eval(reply["data"]["text/plain"]))
+
+    def run_cell(self, index, source):
+        """Replace a cell's text, run it, and return the element that holds its outputs."""
+        self.page.evaluate(
+            f"""([index, source]) => {{
+                {self.PANEL}.content.activeCellIndex = index;
+                {self.PANEL}.content.deselectAll();
+                {self.PANEL}.model.cells.get(index).sharedModel.setSource(source);
+            }}""",
+            [index, source],
+        )
+        self.command("notebook:run-cell")
+        return self.page.locator(".jp-Cell").nth(index).locator(".jp-OutputArea")
+
+    def use_theme(self, name):
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        self.page.wait_for_selector(f"body[data-jp-theme-name='JupyterLab {name}']")
+        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
+
     def pictures(self, within=None):
-        """The embedded SVG pictures, each of which must have been decoded and given room."""
-        images = (within or self.page).locator('img[src^="data:image/svg+xml"]')
+        """The embedded pictures, each of which must have been decoded and given room."""
+        images = (within or self.page).locator('img[src^="data:image/"]')
         widths = images.evaluate_all(
             "all => Promise.all(all.map(i => i.decode().then(() => i.width || i.naturalWidth)))"
         )
@@ -73,7 +110,7 @@ class Notebook:
             element.screenshot(path=Path(folder, f"{name}.png"))
 
     def close(self):
-        self.page.evaluate(f"{self.PANEL}.sessionContext.shutdown()")
+        self.page.evaluate("window.jupyterapp.serviceManager.sessions.shutdownAll()")
         self.page.close()
 
 

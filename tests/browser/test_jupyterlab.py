@@ -1,14 +1,25 @@
-"""Pictures show to a reader who has run nothing, and widgets answer one who has."""
+"""Pictures show to a reader who has run nothing, and widgets answer one who has.
+
+A sample of the notebooks is opened by default, and all of them with --slow.
+"""
+
+import re
+import runpy
 
 import nbformat
 import pytest
 
 from tools.kernels import NOTEBOOKS, why_cannot_run
+from tools.notebook_tests import PLAYGROUND_AUDIT, answers, tagged
 
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=60_000)
 
 SAVED = {path.name: nbformat.read(path, 4) for path in sorted(NOTEBOOKS.glob("*.ipynb"))}
+EVERY_NOTEBOOK = [
+    pytest.param(name, marks=[pytest.mark.slow] * (name[:2] != "04")) for name in SAVED
+]
+AUDIT = runpy.run_path(str(PLAYGROUND_AUDIT))
 
 
 def saved_outputs(name):
@@ -16,71 +27,136 @@ def saved_outputs(name):
 
 
 def saved_pictures(name):
-    pages = (data.get("text/html", "") for data in saved_outputs(name))
-    return sum(page.count('src="data:image/svg+xml') for page in pages)
+    return sum(
+        data.get("text/html", "").count('src="data:image/') + ("image/png" in data)
+        for data in saved_outputs(name)
+    )
 
 
-def saved_playgrounds(name):
-    pages = (data.get("text/html", "") for data in saved_outputs(name))
-    return sum("to work the controls" in page for page in pages)
+def saved_widgets(name):
+    return sum("to work the controls" in data.get("text/html", "") for data in saved_outputs(name))
 
 
-def test_every_pytorch_thread_notebook_has_a_playground():
+def test_every_pytorch_thread_notebook_has_a_playground_and_a_stepper():
     threads = [name for name in SAVED if name[:3] in ("01_", "02_", "03_", "04_", "05_")]
-    assert len(threads) == 5
-    assert [name for name in threads if not saved_playgrounds(name)] == []
+    assert [saved_widgets(name) for name in threads] == [2] * 5
 
 
-@pytest.mark.parametrize("name", [name for name in SAVED if saved_pictures(name)])
-def test_pictures_show_in_an_untrusted_unrun_notebook(open_notebook, name):
+@pytest.mark.parametrize("name", EVERY_NOTEBOOK)
+def test_a_notebook_reads_unrun_and_then_runs_twice_and_answers(open_notebook, name):
+    """One test, since opening a notebook and running it are what takes the time."""
     if why := why_cannot_run(SAVED[name]):
         pytest.skip(why)
     notebook = open_notebook(name)
-    page = notebook.page
+    for theme in ("Dark", "Light"):
+        notebook.use_theme(theme)
+        read_unrun(notebook, name)
+    for _ in range(2):
+        notebook.run_all()
+        assert cells_that_raised(notebook) == [
+            cell.id for cell in tagged(SAVED[name], "raises-exception")
+        ]
+    widgets = notebook.page.locator(".whygrad-playground")
+    expect(widgets).to_have_count(saved_widgets(name))
+    for number, widget in enumerate(widgets.filter(has=notebook.page.locator("input")).all()):
+        try_every_setting(notebook, widget, number)
+        notebook.photograph(widget, f"{name[:2]}-playground-{number}")
+    for widget in widgets.filter(has=notebook.page.locator(".noUi-handle")).all():
+        slide_to_every_step(notebook, widget)
+    if tagged(SAVED[name], "exercise"):
+        try_every_answer(notebook, name)
 
-    assert not page.evaluate(f"[...{notebook.PANEL}.model.cells].every(cell => cell.trusted)")
-    expect(page.locator('.jp-OutputArea img[src^="data:image/svg"]')).to_have_count(
+
+def read_unrun(notebook, name):
+    page = notebook.page
+    if saved_pictures(name):
+        assert not page.evaluate(f"[...{notebook.PANEL}.model.cells].every(cell => cell.trusted)")
+    expect(page.locator(".jp-Cell h1")).to_be_visible()
+    expect(page.locator('.jp-OutputArea img[src^="data:image/"]')).to_have_count(
         saved_pictures(name)
     )
     notebook.pictures()
     expect(page.get_by_text("model not found")).to_have_count(0)
-    expect(page.get_by_text("to work the controls")).to_have_count(saved_playgrounds(name))
+    expect(page.get_by_text("to work the controls")).to_have_count(saved_widgets(name))
 
 
-@pytest.mark.parametrize("name", [name for name in SAVED if saved_playgrounds(name)])
-def test_each_playground_answers_to_its_controls(open_notebook, name):
-    notebook = open_notebook(name)
-    notebook.run_all()
-    playgrounds = notebook.page.locator(".whygrad-playground")
-    expect(playgrounds).to_have_count(saved_playgrounds(name))
-
-    for number, playground in enumerate(playgrounds.all()):
-        stage = playground.locator(".whygrad-stage")
-        heading, scenes = stage.locator("b").first, set()
-        for move in moves(playground):
-            scenes.add(scene(notebook, stage))
-            before = heading.inner_text()
-            move()
-            expect(heading).not_to_have_text(before)
-        scenes.add(scene(notebook, stage))
-        notebook.photograph(playground, f"{name[:2]}-playground-{number}")
-        assert len(scenes) > 1, "the controls changed nothing but the heading"
+def cells_that_raised(notebook):
+    return notebook.page.evaluate(
+        f"""[...{notebook.PANEL}.model.cells]
+            .filter(cell => cell.outputs?.toJSON().some(output => output.output_type == 'error'))
+            .map(cell => cell.id)"""
+    )
 
 
-def moves(playground):
-    """Choose every option, tick every box and slide to every step."""
-    for control in playground.locator("input[type=radio], input[type=checkbox]").all():
-        if control.get_attribute("type") == "checkbox" or not control.is_checked():
-            yield control.click
-    for handle in playground.locator(".noUi-handle").all():
-        for _ in range(1, int(float(handle.get_attribute("aria-valuemax")))):
-            yield lambda handle=handle: handle.press("ArrowRight")
+def try_every_setting(notebook, widget, number):
+    """Click through every combination, and hold the page against plain PyTorch."""
+    cases = notebook.evaluate(
+        f"__import__('runpy').run_path({str(PLAYGROUND_AUDIT)!r})['plain_runs'](Out, {number})"
+    )
+    stage, columns = widget.locator(".whygrad-stage"), widget.locator(".widget-hbox > .widget-vbox")
+    for setting, plain in cases:
+        for index, value in enumerate(setting.values()):
+            if isinstance(value, bool):
+                columns.nth(index).locator("input").set_checked(value)
+            else:
+                columns.nth(index).get_by_label(str(value), exact=True).check()
+        heading = ", ".join(f"{name}={value!r}" for name, value in setting.items())
+        expect(stage.locator("b").first).to_have_text(heading)
+        notebook.pictures(stage)
+        AUDIT["compare"](stage.inner_html(), plain, setting)
 
 
-def scene(notebook, stage):
-    """What the stage shows below its heading."""
-    sources = notebook.pictures(stage).evaluate_all("all => all.map(image => image.src)")
-    return tuple(sources), stage.inner_text().partition("\n")[2]
+def slide_to_every_step(notebook, widget):
+    stage, handle, seen = widget.locator(".whygrad-stage"), widget.locator(".noUi-handle"), set()
+    for step in range(1, int(float(handle.get_attribute("aria-valuemax"))) + 1):
+        expect(stage.locator("b").first).to_have_text(re.compile(rf"^{step}\. "))
+        seen.add(stage.inner_html().partition("</b>")[2])
+        notebook.pictures(stage)
+        handle.press("ArrowRight")
+    assert len(seen) == step, "a step changed nothing but the heading"
+
+
+def try_every_answer(notebook, name):
+    cells = SAVED[name].cells
+    (exercise,), (checker,) = tagged(SAVED[name], "exercise"), tagged(SAVED[name], "checker")
+    for words, code in answers(name, SAVED[name]):
+        notebook.run_cell(cells.index(exercise), code)
+        expect(notebook.run_cell(cells.index(checker), checker.source)).to_contain_text(words)
+
+
+def expect_lesson_open_at(notebook, name, heading):
+    notebook.page.wait_for_function(f"{notebook.PANEL}?.context?.path.endsWith({name!r})")
+    expect(notebook.page.get_by_role("heading", name=heading)).to_be_in_viewport()
+
+
+def test_the_finder_answers_what_is_pasted_and_its_link_opens_the_heading(open_notebook):
+    notebook = open_notebook("00_start_here.ipynb")
+    page = notebook.page
+    expect(page.get_by_text("a search box like this one")).to_be_visible()
+    notebook.run_cell(1, SAVED["00_start_here.ipynb"].cells[1].source)
+    box, result = (
+        page.locator(".whygrad-finder textarea"),
+        page.locator(".whygrad-finder .jp-OutputArea"),
+    )
+    traceback = (
+        'Traceback (most recent call last):\n  File "gan.py", line 2, in penalty\n'
+        "    loss.backward(retain_graph=True)  # NaN?\n\x1b[31mRuntimeError\x1b[0m: "
+        "one of the variables needed for gradient computation has been modified by an inpl\nace op"
+    )
+    for text, lesson in [
+        (traceback, "in-place writes"),
+        ("weights stay the same after optimizer.step()", "parameters that never train"),
+        ("why do I need retain_graph=True", "two losses, one encoder"),
+        ("gradient penalty", "a gradient penalty"),
+        ("banana", "does not know"),
+        ("gradients are all zeros", "slope of zero"),
+    ]:
+        box.fill(text)
+        expect(result).to_contain_text(lesson)
+    page.locator(".whygrad-finder select").select_option(label="One term of the loss has no effect")
+    notebook.photograph(page.locator(".whygrad-finder"), "finder")
+    result.get_by_role("link", name="cut graphs").click()
+    expect_lesson_open_at(notebook, "09_cut_graphs.ipynb", "detached-loss-term")
 
 
 EXPLORER = """
@@ -98,10 +174,7 @@ explorer
 
 
 def test_the_explorer_opens_finds_closes_and_plots_on_both_themes(lab, open_notebook):
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    cells = [nbformat.v4.new_code_cell(EXPLORER.strip())]
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), lab.folder / "x.ipynb")
-    notebook = open_notebook("x.ipynb")
+    notebook = open_notebook(lab.write("explorer.ipynb", EXPLORER))
     notebook.run_all()
     output = notebook.page.locator(".jp-OutputArea-output").last
     boxes, picture = output.locator("select"), output.locator("img")
@@ -119,9 +192,7 @@ def test_the_explorer_opens_finds_closes_and_plots_on_both_themes(lab, open_note
     notebook.pictures(output)
     notebook.photograph(output, "explorer-light")
 
-    notebook.command("apputils:change-theme", theme="JupyterLab Dark")
-    expect(notebook.page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
-    expect(notebook.page.locator("#jupyterlab-splash")).to_have_count(0)
+    notebook.use_theme("Dark")
     notebook.photograph(output, "explorer-dark")
 
     graph = picture.get_attribute("alt")
@@ -129,4 +200,4 @@ def test_the_explorer_opens_finds_closes_and_plots_on_both_themes(lab, open_note
     expect(picture).not_to_have_attribute("alt", graph)
     assert "model.layers.11.norm2: has .grad" in notebook.pictures(output).get_attribute("alt")
     notebook.photograph(output, "explorer-sizes")
-    notebook.command("apputils:change-theme", theme="JupyterLab Light")
+    notebook.use_theme("Light")

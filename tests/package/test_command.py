@@ -162,7 +162,7 @@ def test_copying_the_notebooks_overwrites_nothing(python, tmp_path):
     mine.write_text("my notes")
     assert "left 1" in python("-m", "whygrad", "notebooks", "out").stdout
     assert mine.read_text() == "my notes"
-    assert (tmp_path / "out" / "support" / "verdict.py").exists()
+    assert (tmp_path / "out" / "16_cookbook.ipynb").exists()
 
 
 def test_the_pytest_flag_adds_findings_to_the_report(python, tmp_path):

@@ -122,7 +122,7 @@ def test_first_use_takes_the_cpu_build_and_later_uses_install_nothing(checkout):
     lab = launched(checkout.run("lab", "--no-browser"))
     assert lab["torch"] == f"{VERSION}+cpu"
     assert lab["arguments"][0].endswith(run.FIRST_NOTEBOOK)
-    assert lab["arguments"][1:] == ["--no-browser"]
+    assert lab["arguments"][-1] == "--no-browser"
     assert checkout.downloaded() == {"torch", "jupyterlab"}
 
     test = checkout.run("test", "-k", "two words", "--fail")
@@ -169,3 +169,9 @@ def test_mxnet_is_refused_plainly_where_it_has_no_wheel(monkeypatch, capsys):
     monkeypatch.setattr(run.sys, "platform", "win32")
     assert run.main(["lab", "--mxnet"]) == 1
     assert "MXNet 1.9.1 has no wheel for win-amd64" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("user", "allowed"), [(0, True), (1000, False)])
+def test_lab_starts_as_root_too(user, allowed, monkeypatch):
+    monkeypatch.setattr(run.os, "geteuid", lambda: user, raising=False)
+    assert ("--allow-root" in run.plan("lab", [])[1]) == allowed

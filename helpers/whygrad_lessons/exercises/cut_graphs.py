@@ -1,4 +1,4 @@
-"""The checker for the notebook on cut graphs."""
+"""Both terms of the loss must train the encoder."""
 
 from collections.abc import Callable
 
@@ -7,11 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.distributions import Normal, kl_divergence
 
-from support.lessons import checker, close, gradients
-from support.verdict import Verdict
+from . import Verdict, checker, close, gradients
 
 
-@checker
+@checker()
 def check(vae_loss: Callable[[nn.Module, nn.Module, Tensor], Tensor]) -> Verdict:
     encoder, decoder, x = nn.Linear(4, 4), nn.Linear(2, 4), torch.randn(6, 4)
     with torch.random.fork_rng(devices=[]):  # The reference draws the same noise.

@@ -2,8 +2,8 @@
 
 import pytest
 import torch
-from support.playground import playground, show, stepper
 from torch import nn
+from whygrad_lessons.playground import playground, show, stepper
 
 
 def two_passes(cut, retain_graph):
@@ -56,6 +56,22 @@ def test_the_fallback_shows_the_first_setting():
     assert "<img" in bundle["text/html"]
 
 
+def test_a_run_that_raises_nothing_can_still_be_called_wrong():
+    def step(scale, complain):
+        layer = nn.Linear(2, 1)
+        show(loss := scale * layer(torch.ones(2)).sum(), {"layer": layer})
+        loss.backward()
+        torch.optim.SGD(layer.parameters(), lr=0.1).step()
+        return "it complains" if complain else None
+
+    widget = playground(step, scale=[2, 1.0, 1 + 1e-9], complain=False, right=[{"scale": 1.0}])
+    assert "No error, but the weights of layer end up other than with scale=1" in widget.stage.value
+    widget.inputs["scale"].index = 2
+    assert "Ran without an error" in widget.stage.value
+    widget.inputs["complain"].value = True
+    assert "No error, but it complains" in widget.stage.value
+
+
 def test_bad_controls_are_refused():
     with pytest.raises(TypeError, match="'cut' must be a bool or a list"):
         playground(two_passes, cut="none", retain_graph=True)
@@ -66,7 +82,6 @@ def test_bad_controls_are_refused():
 def test_the_slider_shows_versions_rising_the_graph_freed_and_the_error():
     def iteration():
         w = torch.ones(2, requires_grad=True)
-        yield "start", {}, {"w": w}
         loss = w.square().sum()
         yield "forward", loss, {"w": w}
         loss.backward()
@@ -77,14 +92,14 @@ def test_the_slider_shows_versions_rising_the_graph_freed_and_the_error():
 
     widget = stepper(iteration)
     pages = []
-    for widget.children[0].value in range(1, 6):
+    for widget.children[0].value in range(1, 5):
         pages.append(widget.stage.value)
 
-    assert ["version 0" in page for page in pages] == [True, True, True, False, False]
-    assert ["has freed this" in page for page in pages] == [False, False, True, True, False]
-    assert "version 1" in pages[3]
-    assert "a second time" in pages[4]
-    assert widget._repr_mimebundle_()["text/html"].count("<details") == 5
+    assert ["version 0" in page for page in pages] == [True, True, False, False]
+    assert ["has freed this" in page for page in pages] == [False, True, True, False]
+    assert "version 1" in pages[2]
+    assert "a second time" in pages[3]
+    assert widget._repr_mimebundle_()["text/html"].count("<details") == 4
 
 
 def test_a_stepper_that_fails_at_once_says_why():

@@ -1,15 +1,14 @@
-"""The checker for the notebook on NaN gradients."""
+"""A missing reading must get no gradient, and the others the right one."""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from support.lessons import checker, close, gradients
-from support.verdict import Verdict
+from . import Verdict, checker, close, gradients
 
 
-@checker
+@checker()
 def check(masked_mse: Callable[[Tensor, Tensor], Tensor]) -> Verdict:
     prediction = torch.tensor([1.0, 2.0, 3.0, 4.0], requires_grad=True)
     loss = masked_mse(prediction, torch.tensor([0.0, torch.nan, 6.0, torch.nan]))

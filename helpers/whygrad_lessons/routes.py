@@ -1,0 +1,281 @@
+"""What the start page knows: which error or symptom leads to which lesson.
+
+To add a lesson, give it a title and a route. Saving the start page rewrites its tables from here.
+"""
+
+from dataclasses import dataclass
+
+TITLES = {
+    "01_gan_detach_image_pool": "an image pool",
+    "01b_gan_detach_mxnet": "detach in MXNet",
+    "02_feature_list_inplace_error": "a GAN's features",
+    "03_retain_graph_disjoint_optimizers": "two losses, one encoder",
+    "04_tensor_not_used_in_graph": "a gradient penalty",
+    "05_leaf_moved_into_graph_interior": "the leaf that moved",
+    "06_how_autograd_works": "how autograd works",
+    "07_inplace_writes": "in-place writes",
+    "08_truncated_backprop": "state carried between steps",
+    "09_cut_graphs": "cut graphs",
+    "10_parameters_that_never_train": "parameters that never train",
+    "11_stale_gradients_and_memory": "stale gradients and memory",
+    "12_nan_gradients": "NaN gradients",
+    "13_check_gradients": "checking gradients",
+    "14_bug_hunt_in_a_transformer": "a bug hunt in a transformer",
+    "15_distributed_training": "distributed training",
+    "16_cookbook": "the cookbook",
+}
+
+
+@dataclass(frozen=True)
+class Route:
+    sign: str  # what the reader sees; PyTorch's own words go in double quotes
+    cause: str
+    lessons: list[str]  # best first: a notebook's number, or "07#Its heading"
+    # Pieces of an error's message, in any release's wording, between bars. Only letters count.
+    errors: str = ""
+    words: str = ""  # a regular expression for how people say it, in lower case
+    kinds: str = ""  # the kinds of whygrad's findings that lead here
+
+
+NOT = r"(\bnot|n'?t|\bnever|\bno longer|\bstop(s|ped)?|\bbarely|\bhardly|\bfails? to)\b.{0,20}"
+GRAD = r"\bgrad(ient)?s?(?! penalt)\b"
+
+# Where several symptoms fit, the earlier is offered first.
+ROUTES = {
+    "PyTorch raises an error": [
+        Route(
+            '"modified by an inplace operation"',
+            "A step or a `+=` overwrote a tensor that the backward pass still needs.",
+            ["07", "02"],
+            errors="modified by an inplace op | expected version",
+            words=r"\bin[- ]?place",
+            kinds="modified-in-place",
+        ),
+        Route(
+            '"Trying to backward through the graph a second time"',
+            "Two backward passes share part of a graph, and the first has freed it.",
+            ["08", "03", "01"],
+            errors="graph a second time | have already been freed",
+            words=r"backward\W.{0,20}(twice|second time|two times)|(second|two) backward",
+            kinds="graph-freed",
+        ),
+        Route(
+            '"does not require grad and does not have a grad_fn"',
+            "The graph was cut on the way to the loss, or nothing required grad.",
+            ["09#no-grad-path: the loss has no history"],
+            errors="does not require grad | no graph nodes that require computing gradients",
+            words=r"\bgrad_fn|requires_grad\W+(is )?false",
+            kinds="no-grad-path",
+        ),
+        Route(
+            '"appears to not have been used in the graph"',
+            "The output was not computed from the very tensor that you differentiate by.",
+            ["04", "09#unused-input: differentiating by the wrong tensor"],
+            errors="not have been used in the graph | differentiated input is unreachable",
+            words=r"allow_unused|materialize_grads|not used in the graph",
+            kinds="unused-input",
+        ),
+        Route(
+            '"a leaf Variable that requires grad is being used in an in-place operation"',
+            "Something wrote into a parameter, or into a tensor made with `requires_grad=True`.",
+            ["07#leaf-in-place: changing a parameter by hand", "05"],
+            errors="leaf Variable that requires grad",
+            kinds="leaf-in-place",
+        ),
+        Route(
+            '"leaf variable has been moved into the graph interior"',
+            "A tensor was made with `requires_grad=True` and then filled in.",
+            ["05"],
+            errors="graph interior | leaf variable was used in an inplace",
+        ),
+        Route(
+            '"is a view and is being modified inplace"',
+            "Something wrote into a piece of a `chunk` or `split`, or a view made under `no_grad`.",
+            ["07#view-in-place: scaling one piece of a chunk"],
+            errors="is a view and is being modified | is a view and its base | view was created in",
+            kinds="view-in-place",
+        ),
+        Route(
+            '"can\'t optimize a non-leaf Tensor", "graph leaves support the deepcopy protocol"',
+            "That tensor is the result of an operation, such as `.to()` or `* 0.02`.",
+            ["10#not-a-leaf: it is a result, not a parameter"],
+            errors="optimize a non-leaf | graph leaves | flags of leaf variables",
+            words=r"deep ?copy|non[- ]leaf",
+            kinds="not-a-leaf",
+        ),
+        Route(
+            '"The .grad attribute of a Tensor that is not a leaf Tensor is being accessed"',
+            "Only leaves are given a `.grad`, unless you call `retain_grad()`.",
+            ["06#Leaves", "10#not-a-leaf: it is a result, not a parameter"],
+            errors="not a leaf Tensor",
+            words=r"retain_grad\b|intermediate.{0,15}grad|grad.{0,25}intermediate",
+        ),
+        Route(
+            '"Inference tensors cannot be saved for backward"',
+            "A tensor made under `inference_mode` is used in training.",
+            ["09#inference-tensor: training on cached features"],
+            errors="inference tensor",
+            kinds="inference-tensor",
+        ),
+        Route(
+            '"grad can be implicitly created only for scalar outputs"',
+            "The loss is several numbers. Reduce it with `.mean()`.",
+            ["09#non-scalar-backward: one loss for each sample"],
+            errors="only for scalar outputs | backward should be called only on a scalar",
+            kinds="non-scalar-backward",
+        ),
+        Route(
+            '"Can\'t call numpy() on Tensor that requires grad"',
+            "`.detach().numpy()` is right for logging, and cuts the graph in a model or a loss.",
+            ["10#no-gradient: the gradient never arrives", "09"],
+            errors="numpy on Tensor that requires grad | numpy on Variable that requires grad",
+        ),
+        Route(
+            '"The any container is empty" (MXNet)',
+            "A backward pass walked into a graph that an earlier one had cleared.",
+            ["01b"],
+            errors="any container is empty | not in a computational graph",
+            words=r"\b(mxnet|gluon|hybridize)",
+        ),
+    ],
+    "The numbers or the memory blow up": [
+        Route(
+            'The loss or the weights become NaN; "returned nan values in its 0th output"',
+            "An operation has an infinite slope, or the steps are too large.",
+            ["12"],
+            errors="returned nan values | is non-finite so it cannot be clipped | loss is nan"
+            " | contains nan | contains either inf nan | to satisfy the constraint Real",
+            words=r"\b(nans?|infs?|infinite|infinity|non-finite|not a number)\b",
+            kinds="non-finite-gradient",
+        ),
+        Route(
+            'Memory grows with every step; "out of memory"',
+            "If it grows from step to step, a tensor that you keep probably holds its graph.",
+            ["11#graph-kept-alive: logging a tensor keeps its graph"],
+            errors="out of memory | allocate memory",
+            words=r"\b(memory|oom|v?ram)\b|slower and slower|slower (with )?(each|every)",
+            kinds="graph-kept-alive",
+        ),
+        Route(
+            "The loss swings or climbs",
+            "Old gradients may linger in `.grad`, or the steps are too large.",
+            ["11", "12#When the loss grows first"],
+            words=r"\b(swing|oscillat|fluctuat|diverg|explod|climb|unstable|zero_grad|accumulat)"
+            r"|\b(loss|gradients?)\b.{0,15}(increas|grow|ris(e|ing)|go(es|ing)? up|blows? up|jump)",
+            kinds="stale-gradient",
+        ),
+    ],
+    "It runs, but does not learn": [
+        Route(
+            "One term of the loss has no effect",
+            "That term is probably cut from the graph.",
+            ["09#detached-loss-term: part of the loss does nothing"],
+            words=r"\b(term|penalty|regulari[sz]\w+|aux\w* loss)\b.{0,40}"
+            r"(no effect|nothing|ignored|no difference|any(thing| effect))|create_graph",
+            kinds="detached-loss-term",
+        ),
+        Route(
+            "The gradients are all zeros",
+            "The graph is whole, but an operation on the way has a slope of zero.",
+            ["10#The gradient is all zeros"],
+            words=rf"{GRAD}.{{0,30}}\b(zero(e?s)?|0(\.0*)?|vanish\w*)(?![\w.])"
+            r"|\b(zero|vanishing) grad|\b(dead|dying) (relu|unit|neuron)",
+        ),
+        Route(
+            "`.grad` is None",
+            "No gradient reaches that tensor, or it is not a leaf.",
+            ["10#no-gradient: the gradient never arrives", "09"],
+            errors="'NoneType' object has no attribute 'zero_' | for *: 'float' and 'NoneType'",
+            words=rf"{GRAD}.{{0,30}}\b(none(type)?|missing|empty)\b|\b(no|none) grad"
+            rf"|{GRAD}.{{0,10}}{NOT}(flow|reach|propagat|comput)",
+            kinds="no-gradient",
+        ),
+        Route(
+            "The loss does not move, or the weights stay the same",
+            "No gradient reaches the weights, or no optimizer holds them.",
+            ["10", "09", "14"],
+            words=rf"{NOT}\b(mov|chang|decreas|reduc|improv|learn|train|updat|fall|drop|converg"
+            r"|go(ing|es)? down|get(ting)? (better|lower))"
+            r"|\b(stuck|flat|plateau\w*|stall\w*|stagna\w*|unchanged|no (change|progress))\b"
+            r"|\b(stay|remain|is|are)\w*( \w+)? (the same|constant|identical|fixed)\b"
+            r"|\bsame (loss|weights|accuracy)|\bstep\W.{0,20}(nothing|no effect)",
+            kinds="not-optimized",
+        ),
+    ],
+    "It fails on several processes": [
+        Route(
+            '"Expected to have finished reduction"',
+            "DistributedDataParallel waits for a parameter that got no gradient.",
+            ["15#no-gradient: DDP waits for a parameter"],
+            errors="finished reduction",
+            words=r"find_unused_parameters",
+        ),
+        Route(
+            '"Expected to mark a variable ready only once"',
+            "DistributedDataParallel counted two gradients for one parameter.",
+            ["15#reduced-twice: DDP counts a parameter twice"],
+            errors="variable ready only once | marked as ready twice",
+            kinds="reduced-twice",
+        ),
+        Route(
+            "Several GPUs hang or disagree",
+            "The ranks differ in which layers or how many batches they run, or bypass the wrapper.",
+            ["15#When the ranks disagree or hang"],
+            errors="collective operation timeout",
+            words=r"\b(ddp|distributed\w*|ranks|gpus|multi-?gpu|torchrun)\b",
+        ),
+    ],
+    "You have a question": [
+        Route(
+            "Why do I need `retain_graph=True`?",
+            "You probably do not. Two backward passes share a graph that one of them should skip.",
+            ["03", "08"],
+            words=r"retain[_ ](the )?(graph|variables)|(two|multiple|several) (optimi|losses)",
+        ),
+        Route(
+            "How do I write a gradient penalty?",
+            "Ask for the input's gradient before the forward pass, and keep it in floating point.",
+            ["04", "05", "16#Gradient penalty for continuous inputs"],
+            words=r"grad(ient)?[_ ]penalt|\bwgan",
+        ),
+        Route(
+            "Where does `detach()` go in a GAN?",
+            "On the fakes that the discriminator trains on, and never in the generator's step.",
+            ["01", "02"],
+            words=r"\b(\w{0,5}gans?|discriminator|image pool)\b",
+        ),
+        Route(
+            "How do I carry an RNN's hidden state over?",
+            "Keep its values and drop its graph.",
+            ["08"],
+            words=r"hidden state|\b(rnn|lstm|gru|t?bptt)s?\b|truncated back",
+        ),
+        Route(
+            "`detach`, `clone`, `.data` or `no_grad`?",
+            "Each sets a tensor apart in another way.",
+            ["06#Six ways to set a tensor apart"],
+            words=r"\b(detach|no_grad|inference_mode|clone)\b|\.data\b",
+        ),
+        Route(
+            'Is my custom backward right? "Jacobian mismatch"',
+            "Compare it with finite differences, in float64 and without dropout.",
+            ["13"],
+            errors="Jacobian mismatch",
+            words=r"\b(wrong|incorrect|doubt|check|verify)\b.{0,15}gradient"
+            r"|gradients?\b.{0,15}\b(wrong|incorrect|correct|right)"
+            r"|gradcheck|custom (autograd|backward|function)|autograd\.function|finite diff",
+        ),
+        Route(
+            "How does autograd work?",
+            "It records a graph, saves tensors, and adds to each leaf's `.grad`.",
+            ["06"],
+            words=r"(how|what).{0,12}\b(autograd|backward|a leaf|computation\w* graph)",
+        ),
+        Route(
+            "Is there correct code to copy?",
+            "Each recipe is complete, plain PyTorch.",
+            ["16"],
+            words=r"cookbook|recipe|code to copy",
+        ),
+    ],
+}

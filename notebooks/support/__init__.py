@@ -1,1 +1,0 @@
-"""What the notebooks share: exercise checkers and playgrounds."""
