@@ -133,7 +133,8 @@ def _describe(route: Route | None) -> str:
 def _clean(text: str) -> str:
     text = unicodedata.normalize("NFKC", COLOUR.sub("", text[-LONGEST:]))
     text = text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    return MARGIN.sub("", "\n".join(text.splitlines()))
+    text = MARGIN.sub("", "\n".join(text.splitlines()))
+    return re.sub("\n?".join("Error:"), "Error:", text)  # Even this word may be wrapped.
 
 
 def _messages(text: str) -> list[str]:

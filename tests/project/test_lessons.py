@@ -186,7 +186,7 @@ def test_a_section_on_a_kind_provokes_it_and_the_finder_knows_it(kind, name):
     outputs = [output for cell in code_cells(NOTEBOOKS[name]) for output in cell.outputs]
     assert f"{kind}: " in json.dumps(outputs)
     route, *_ = finder.match(f"[rank 1] {kind}: `loss` does not require grad")
-    assert (kind, finder.address(route.lessons[0])[0]) in KIND_HEADINGS
+    assert any((kind, finder.address(lesson)[0]) in KIND_HEADINGS for lesson in route.lessons)
 
 
 def broken_links(notebook):

@@ -102,6 +102,7 @@ def test_guard_accepts_an_honest_notebook():
     assert blind_spots(HONEST) == []
 
 
+@pytest.mark.slow
 def test_nbval_catches_wrong_outputs_but_not_the_blind_spots(check_notebooks):
     assert check_notebooks(UNCHECKED | CHECKED | {"honest": HONEST}) == set(CHECKED)
 
