@@ -5,16 +5,13 @@ import os
 import re
 import shutil
 import sys
-import threading
-from collections.abc import Callable
-from contextlib import ExitStack
+from dataclasses import fields
 from pathlib import Path
 
-from . import launch
-from .launch import Refusal
-from .report import display
-from .report.files import ReportFiles
-from .report.findings import Finding
+from .command import launch
+from .command.files import ReportFiles
+from .command.launch import Refusal
+from .command.run import Run, Settings
 from .report.ignoring import Ignored
 
 
@@ -27,20 +24,30 @@ def main() -> int:
         help="run a program as python would, and diagnose it",
         allow_abbrev=False,
     )
+    run.set_defaults(act=_run)
     run.add_argument("--json", metavar="FILE", help="write the findings as JSON")
     run.add_argument("--html", metavar="FILE", help="write them as a page, with pictures")
     run.add_argument("--strict", action="store_true", help="exit with status 1 on any finding")
     run.add_argument("--ignore", action="append", default=[], metavar="KIND_OR_NAME")
+    run.add_argument("--steps", type=_count, metavar="N", help="stop after N optimizer steps")
+    run.add_argument("--eager", action="store_true", help="run compiled regions uncompiled")
     run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     run.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
     copy = commands.add_parser("notebooks", help="copy the lessons into a folder")
+    copy.set_defaults(act=lambda options: _copy_notebooks(options.folder))
     copy.add_argument("folder", metavar="DIR", type=Path)
     options = parser.parse_args()
     try:
-        return _run(options) if options.command == "run" else _copy_notebooks(options.folder)
+        return options.act(options)
     except Refusal as refusal:
         print(f"whygrad: {refusal}", file=sys.stderr)
         return 2
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -55,47 +62,8 @@ def _run(options: argparse.Namespace) -> int:
     start = launch.script(words[0]) if options.module is None else launch.module(words[0])
     files = ReportFiles(words[0], options.json, options.html)
     sys.argv = words
-    failed = _run_watched(start, options.ignore, files)
-    return int(failed or (options.strict and bool(files.report.findings)))
-
-
-def _run_watched(start: Callable[[], object], ignore: list[str], files: ReportFiles) -> bool:
-    """Did an exception end the program? Its own `sys.exit` passes through, unless that says 0."""
-    watch = None
-
-    def show(finding: Finding) -> None:
-        display.show(finding)
-        files.save()  # A run that is killed later still leaves its report.
-
-    def begin_watching() -> None:
-        nonlocal watch
-        from .watching import Watch
-
-        if threading.current_thread() is threading.main_thread():
-            watch = Watch(ignore, show)
-            files.report = running.enter_context(watch)
-        else:
-            display.say("whygrad: torch was imported in another thread, so nothing is watched")
-
-    files.save()
-    with ExitStack() as running:
-        running.callback(files.save)
-        try:
-            with launch.AfterImport("torch", begin_watching):
-                start()
-        except SystemExit as stop:
-            if stop.code not in (None, 0):
-                raise
-        except BaseException as error:
-            if watch is None:
-                launch.print_as_python_would(error)
-            else:  # The finding comes last, where it is seen.
-                watch.conclude(error, first=launch.print_as_python_would)
-            if isinstance(error, KeyboardInterrupt):  # Python then ends by the same signal.
-                sys.excepthook = lambda *error: None
-                raise
-            return True
-    return False
+    settings = Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
+    return Run(settings, files).program(start)
 
 
 def _copy_notebooks(folder: Path) -> int:

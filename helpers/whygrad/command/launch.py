@@ -11,9 +11,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+_LAUNCHERS = ("whygrad.command.run", __name__, "runpy")
+
 
 class Refusal(Exception):
     """Bad input, found before anything has run."""
+
+
+class Stop(BaseException):
+    """`--steps` was reached. It is no `SystemExit`, since programs save checkpoints on that too."""
 
 
 class AfterImport:
@@ -83,6 +89,6 @@ def _lead_path_with(folder: str) -> None:
 
 def print_as_python_would(error: BaseException) -> None:
     entry = error.__traceback__
-    while entry and entry.tb_frame.f_globals.get("__name__") in ("whygrad.cli", __name__, "runpy"):
+    while entry and entry.tb_frame.f_globals.get("__name__") in _LAUNCHERS:
         entry = entry.tb_next
     sys.excepthook(type(error), error.with_traceback(entry), entry)
