@@ -7,6 +7,7 @@ import pytest
 
 SECTION = "Captured whygrad"
 WATCH = pytest.StashKey[Any]()
+EARLIER = pytest.StashKey[list[Any]]()  # the findings of a test's earlier phases
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -18,7 +19,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.config.getoption("whygrad"):
         from .watching import Watch
 
-        item.stash[WATCH] = Watch(show=lambda finding: None)
+        item.stash[WATCH], item.stash[EARLIER] = Watch(show=lambda finding: None), []
         item.stash[WATCH].__enter__()
 
 
@@ -26,19 +27,28 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 def pytest_runtest_makereport(item: pytest.Item, call: Any) -> Generator[None, Any, Any]:
     """Only now is the error known, if unittest has caught it."""
     report = yield
-    if WATCH in item.stash and not (call.when == "setup" and report.passed):
-        watch = item.stash[WATCH]
-        del item.stash[WATCH]
-        watch.__exit__(None, call.excinfo and call.excinfo.value, None)
+    if WATCH in item.stash:
+        watch, error = item.stash[WATCH], call.excinfo and call.excinfo.value
+        if call.when == "teardown":
+            del item.stash[WATCH]
+            watch.__exit__(None, error, None)
+        else:
+            watch.conclude(error)
+        earlier = item.stash[EARLIER]
+        new = [finding for finding in watch.report.findings if finding not in earlier]
+        earlier += new
         # An error in a test that passes is one that the test expects.
-        if findings := [f for f in watch.report.findings if call.excinfo or f.severity != "error"]:
+        if findings := [finding for finding in new if error or finding.severity != "error"]:
             report.sections.append((f"{SECTION} {call.when}", "\n\n".join(map(str, findings))))
     return report
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
-    """A failed test shows its own sections. A silent bug is in one that passed."""
-    for report in terminalreporter.getreports("passed"):
-        for _, text in report.get_sections(SECTION):
-            terminalreporter.section(f"whygrad: {report.nodeid}")
-            terminalreporter.line(text)
+    """pytest shows the sections of a failure, and of the teardown after it. We show the rest."""
+    failed = {report.nodeid for report in terminalreporter.getreports("failed")}
+    for outcome in ("passed", "xfailed", "xpassed", "skipped", ""):  # "" is set-up and teardown.
+        for report in terminalreporter.getreports(outcome):
+            if report.when != "teardown" or report.nodeid not in failed:
+                for _, text in report.get_sections(SECTION):
+                    terminalreporter.section(f"whygrad: {report.nodeid}")
+                    terminalreporter.line(text)

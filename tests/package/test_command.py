@@ -46,6 +46,26 @@ class Case(unittest.TestCase):
 def test_expected_error():
     with pytest.raises(RuntimeError):
         weight.add_(1)
+@pytest.mark.xfail
+def test_expected_failure():
+    weight.detach().sum().backward()
+@pytest.fixture
+def fails_at_teardown():
+    yield
+    loss = weight.exp().sum()
+    loss.backward()
+    loss.backward()
+@pytest.fixture
+def trains_at_teardown():
+    yield
+    bias = torch.ones(2, requires_grad=True)
+    sgd = torch.optim.SGD([bias], lr=0.1)
+    for _ in range(9):
+        bias.sum().backward()
+        sgd.step()
+def test_error_in_teardown(fails_at_teardown): pass
+def test_passes_before_teardown(trains_at_teardown): pass
+def test_fails_before_teardown(trains_at_teardown): assert False
 """
 INTROSPECTING = """\
 import pickle, sys
@@ -168,9 +188,11 @@ def test_copying_the_notebooks_overwrites_nothing(python, tmp_path):
 def test_the_pytest_flag_adds_findings_to_the_report(python, tmp_path):
     (tmp_path / "test_it.py").write_text(SILENT + FIXTURE)
     output = python("-m", "pytest", "--whygrad").stdout
-    assert "2 failed, 2 passed" in output
+    assert "3 failed, 4 passed, 1 xfailed, 1 error" in output
+    assert output.count("no-grad-path:") == output.count("graph-freed:") == 1
+    assert output.count("stale-gradient:") == 3
     assert output.count("non-scalar-backward:") == 1
-    assert output.count("stale-gradient:") == output.count("`weight.exp().add_(1)` changed") == 1
+    assert output.count("`weight.exp().add_(1)` changed") == 1
     assert "leaf-in-place" not in output
 
 
