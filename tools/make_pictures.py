@@ -46,7 +46,13 @@ def sizes():
     return whygrad.draw(loss, {"net": model}).gradient_sizes()
 
 
+def stats():
+    model = ResNet50()
+    cross_entropy(model(torch.randn(2, 3, 64, 64)), torch.tensor([3, 7])).backward()
+    return whygrad.gradient_stats(model).plot()
+
+
 if __name__ == "__main__":
-    for picture in (fault, resnet, gan, sizes):
+    for picture in (fault, resnet, gan, sizes, stats):
         torch.manual_seed(0)
         picture().save(IMAGES / f"{picture.__name__}.svg")

@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Any
 from . import aliases
 
 if TYPE_CHECKING:
-    from .asking import assert_flow, check_gradients, compare_gradients, explore, flow, why_no_grad
+    from .asking import (
+        assert_flow,
+        check_gradients,
+        compare_gradients,
+        explore,
+        flow,
+        gradient_stats,
+        loss_shares,
+        why_no_grad,
+    )
     from .pictures.drawing import draw
     from .report.findings import Finding, Report
     from .source.quoting import Place
@@ -22,6 +31,8 @@ __all__ = [
     "explain",
     "explore",
     "flow",
+    "gradient_stats",
+    "loss_shares",
     "watch",
     "why_no_grad",
 ]

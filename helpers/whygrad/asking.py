@@ -1,4 +1,4 @@
-"""Questions about a graph that exists now. None of them runs a backward pass."""
+"""Questions about a graph or gradients that exist now. None of them changes anything."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,6 +13,7 @@ from .graph import Params
 from .graph.flow import Flow, Share
 from .graph.nodes import named_tensors
 from .graph.reach import Reach
+from .pictures import health
 from .pictures.drawing import explorer
 from .record import current_record, paused
 from .report.findings import Report
@@ -23,6 +24,8 @@ Targets = nn.Module | Tensor | Mapping[str, nn.Module | Tensor] | Iterable[nn.Mo
 # Their own backward passes are not the program's.
 check_gradients = paused()(checking.check_gradients)
 compare_gradients = paused()(checking.compare_gradients)
+gradient_stats = paused()(health.gradient_stats)
+loss_shares = paused()(health.loss_shares)
 
 
 def explore(output: Any, params: Params | None = None) -> Any:
@@ -62,11 +65,11 @@ def flow(losses: Mapping[str, Tensor] | Iterable[Tensor] | Tensor, modules: Targ
         if isinstance(modules, nn.Module) and not [*modules.parameters(recurse=False)]:
             modules = {n: child for n, child in modules.named_children() if [*child.parameters()]}
         columns = {n: dict(named_tensors(m, n)) for n, m in _labelled(evidence, modules).items()}
-        shares = {}
+        rows = {}
         for name, loss in _labelled(evidence, losses).items():
             _evidence(loss, name)
             reach = Reach(loss)
-            shares[name] = {
+            rows[name] = {
                 column: Share(
                     sum(tensor in reach for tensor in tensors.values()),
                     sum(tensor.requires_grad for tensor in tensors.values()),
@@ -75,7 +78,7 @@ def flow(losses: Mapping[str, Tensor] | Iterable[Tensor] | Tensor, modules: Targ
                 )
                 for column, tensors in columns.items()
             }
-        return Flow(shares)
+        return Flow(rows)
 
 
 def assert_flow(loss: Tensor, reaches: Targets = (), avoids: Targets = ()) -> None:

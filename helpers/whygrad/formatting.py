@@ -25,6 +25,11 @@ def table_html(rows: Sequence[Sequence[str]]) -> str:
     return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
 
 
+def number(value: float | None) -> str:
+    """Two digits, which are the same on every machine."""
+    return "-" if value is None else f"{float(f'{value:.2g}'):g}"
+
+
 def width(text: str) -> int:
     wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
     return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))

@@ -75,16 +75,19 @@ def leaves(nodes: Iterable[Node]) -> list[Tensor]:
     return [node.variable for node in nodes if type(node).__name__ == "AccumulateGrad"]
 
 
-def named_tensors(params: Params | None, prefix: str = "") -> Iterator[tuple[str, Tensor]]:
+def named_tensors(
+    params: Params | None, prefix: str = "", remove_duplicate: bool = True
+) -> Iterator[tuple[str, Tensor]]:
     """Flatten a module, or a dict of modules and tensors, into dotted names and tensors."""
     if isinstance(params, Tensor):
         yield prefix or "tensor", params
     elif isinstance(params, nn.Module):
         note_sharded(params)
-        yield from params.named_parameters(prefix)
+        yield from params.named_parameters(prefix, remove_duplicate=remove_duplicate)
     elif isinstance(params, Mapping):
         for name, value in params.items():
-            yield from named_tensors(value, f"{prefix}.{name}" if prefix else str(name))
+            path = f"{prefix}.{name}" if prefix else str(name)
+            yield from named_tensors(value, path, remove_duplicate)
     elif params is not None:
         raise TypeError(
             f"{prefix or 'params'} is a {type(params).__name__}; expected a module, a tensor, "

@@ -7,7 +7,7 @@ from .dot import as_dot
 from .image import Image
 from .layout import lay_out, refuse_large
 from .outline import Outline
-from .sizes import SizePlot
+from .sizes import SizePlot, sizes_by_layer
 from .words import as_text, printable
 
 LABEL = re.compile(r'(?s)\blabel=("(?:[^"\\]|\\.)*"|[^\s\]<]+)')
@@ -31,7 +31,7 @@ class Picture(DotImage):
 
     def gradient_sizes(self) -> SizePlot:
         """Plot the norm of `.grad`, layer by layer."""
-        return SizePlot(self.outline.leaves)
+        return SizePlot({"norm of .grad": sizes_by_layer(self.outline.leaves)})
 
     def __str__(self) -> str:
         return as_text(self.outline, self._versions, sizes=True)

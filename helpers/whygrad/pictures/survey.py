@@ -1,6 +1,5 @@
 """Copy an autograd graph into a list of plain ops, which can then be folded in many ways."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,9 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from ..compat.nodes import Node, output_shapes, overwrite_in, saved_tensors, sequence_of
-from ..compat.sharding import local_part, note_sharded, shard_and_copy
+from ..compat.sharding import note_sharded, shard_and_copy
 from ..compat.tensors import version_of
 from ..graph.nodes import Params, flat_nodes, named_tensors, op_name, walk
+from ..graph.norms import measure
 from .outline import UNSEEN, Leaf, Path, Shape
 
 Marks = Sequence[tuple[Node | Tensor, str]]
@@ -207,11 +207,7 @@ def _leaf(tensor: Tensor, path: Path) -> Leaf:
     size, state = None, "" if tensor.requires_grad else fixed
     grad = shard_and_copy(tensor)[0].grad if tensor.is_leaf else None
     if grad is not None and not (tensor.is_meta or tensor.is_nested):
-        grad = local_part(grad).detach()  # The whole norm would need the other ranks.
-        grad = grad if grad.layout == torch.strided else grad.to_sparse().coalesce().values()
-        size = float(torch.linalg.vector_norm(grad))
-        if not 1e-4 < size < math.inf:  # Squares overflow and underflow long before values do.
-            size = float(torch.linalg.vector_norm(grad.abs().cpu().double()))
-            state = state if grad.isfinite().all() else "non-finite"
+        (total,) = measure([], norms_only=[grad])
+        size, state = total.norm, "non-finite" if total.nonfinite else state
     shape = None if tensor.is_nested else tuple(tensor.shape)
     return Leaf(path, shape, state, size, version_of(tensor) or 0)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from ..formatting import number
 from .outline import STATES, Box, Outline, Shape, size_of
 
 
@@ -30,7 +31,7 @@ def facts(box: Box, outline: Outline, versions: bool, sizes: bool = True) -> lis
         words = [word for word in words if word != "reached"]
         words.append(f"reached by {', '.join(box.losses)}")
     if (size := size_of(box.leaves)) is not None and box.state != "non-finite":
-        words.append(f"|grad| {float(f'{size:.2g}'):g}" if sizes else "has .grad")
+        words.append(f"|grad| {number(size)}" if sizes else "has .grad")
     if versions and box.leaves:
         words.append(f"version {max(leaf.version for leaf in box.leaves)}")
     words += ["freed"] * (box.freed and not all_freed(outline))
@@ -41,13 +42,13 @@ def facts(box: Box, outline: Outline, versions: bool, sizes: bool = True) -> lis
 def as_text(outline: Outline, versions: bool, sizes: bool) -> str:
     """One numbered line for each box, from inputs to losses."""
     lines = []
-    for number, box in enumerate(outline.boxes):
+    for index, box in enumerate(outline.boxes):
         about = ", ".join(filter(None, box.about))
-        sources = ", ".join(str(a + 1) for a, b in sorted(outline.edges) if b == number)
+        sources = ", ".join(str(a + 1) for a, b in sorted(outline.edges) if b == index)
         parts = box.title, about and f"({about})", shape_text(box.shape), sources and "from"
-        line = " ".join(filter(None, (f"{number + 1:>2}.", *parts, sources)))
+        line = " ".join(filter(None, (f"{index + 1:>2}.", *parts, sources)))
         known = ", ".join(facts(box, outline, versions, sizes))
-        cuts = [f"cut from {a + 1}: {caption}" for a, b, caption in outline.cuts if b == number]
+        cuts = [f"cut from {a + 1}: {caption}" for a, b, caption in outline.cuts if b == index]
         lines += [f"{line}: {known}" if known else line]
         lines += [f"    ^ {caption}" for caption in box.captions + cuts]
     lines += ["Backward has freed this graph."] * all_freed(outline)
