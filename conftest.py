@@ -14,8 +14,14 @@ pytest_plugins = ["tools.notebook_tests"]
 
 ROOT = Path(__file__).parent
 
-# What a newcomer may lack: chromium, the frameworks, MXNet, git.
-MAY_SKIP_OUTSIDE_CI = ("tests/browser", "tests/frameworks", "tests/project", "notebooks")
+# What a newcomer may lack: chromium, g++, the frameworks, MXNet, git.
+MAY_SKIP_OUTSIDE_CI = (
+    "tests/browser",
+    "tests/device",
+    "tests/frameworks",
+    "tests/project",
+    "notebooks",
+)
 
 
 def pytest_addoption(parser):
