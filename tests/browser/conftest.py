@@ -81,9 +81,10 @@ class Notebook:
         """Replace a cell's text, run it, and return the element that holds its outputs."""
         self.page.evaluate(
             f"""([index, source]) => {{
-                {self.PANEL}.content.activeCellIndex = index;
-                {self.PANEL}.content.deselectAll();
-                {self.PANEL}.model.cells.get(index).sharedModel.setSource(source);
+                const panel = {self.PANEL};
+                panel.content.activeCellIndex = index;
+                panel.content.deselectAll();
+                panel.model.cells.get(index).sharedModel.setSource(source);
             }}""",
             [index, source],
         )
@@ -92,7 +93,7 @@ class Notebook:
 
     def use_theme(self, name):
         self.command("apputils:change-theme", theme=f"JupyterLab {name}")
-        self.page.wait_for_selector(f"body[data-jp-theme-name='JupyterLab {name}']")
+        self.page.wait_for_function(f"document.body.dataset.jpThemeName == 'JupyterLab {name}'")
         self.page.wait_for_selector("#jupyterlab-splash", state="detached")
 
     def pictures(self, within=None):
