@@ -22,9 +22,9 @@ def main() -> int:
     best = dict.fromkeys(ways, float("inf"))
     for _ in range(ROUNDS):  # In turns, so that a busy machine slows both.
         for name, way in ways.items():
-            began = time.perf_counter()
+            began = time.process_time()
             way()
-            best[name] = min(best[name], time.perf_counter() - began)
+            best[name] = min(best[name], time.process_time() - began)
     ratio = best["gradient_stats"] / best["clip_grad_norm_"]
     millions = sum(param.numel() for param in model.parameters()) / 1e6
     times = ", ".join(f"{name} {seconds * 1000:.0f} ms" for name, seconds in best.items())

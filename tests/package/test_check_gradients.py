@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
+from torch.utils.data import TensorDataset
 from whygrad import check_gradients, compare_gradients, watch
-from whygrad.gradcheck.outcome import show_progress
+from whygrad.gradcheck.checking import show_progress
 
 
 @pytest.fixture
@@ -106,13 +108,14 @@ def test_bad_input_is_named(net):
         check_gradients(net, whygrad_order=3)
 
 
-def test_a_failed_assert_prints_the_table(capsys):
-    result = check_gradients(lambda a: a * a.detach(), torch.ones(2, requires_grad=True))
-    assert not result
-    assert capsys.readouterr().err == ""
+def test_a_failed_assert_logs_the_table(caplog):
+    values = torch.ones(2, requires_grad=True)
+    result = check_gradients(lambda a: a * a.detach(), values)
+    assert check_gradients(torch.sin, values) and result.verdict == "fail"
+    assert caplog.text == ""
     with pytest.raises(AssertionError):
         assert result
-    assert "a       fail" in capsys.readouterr().err
+    assert "a       fail" in caplog.text
 
 
 def test_the_result_is_plain_data_and_the_copies_are_freed(net):
@@ -162,3 +165,69 @@ def test_an_output_without_a_graph_is_said_to_be_left_out():
     values = torch.ones(2, requires_grad=True)
     result = check_gradients(lambda v: {"loss": v.detach().sum(), "logits": v.exp()}, values)
     assert result and "output['loss']" in result.reason and "logits" not in result.reason
+
+
+class LargestResult(TorchFunctionMode):
+    """The most values in any new tensor, the check's own included."""
+
+    def __init__(self, *older):
+        self.older, self.most = {x.untyped_storage().data_ptr() for x in older}, 0
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **(kwargs or {}))
+        if type(result) is torch.Tensor and result.untyped_storage().data_ptr() not in self.older:
+            self.most = max(self.most, result.numel())
+        return result
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        lambda data: data[:4],
+        lambda data: data[torch.tensor([3, 1, len(data) - 1, 7])],
+        lambda data: data.data.T[:, :4].T.to(data.dtype),
+        lambda data: torch.stack([TensorDataset(data)[n][0] for n in range(4)]),
+    ],
+)
+def test_only_the_rows_in_use_of_a_data_set_are_copied(rows):
+    data, layer = torch.rand(400_000, 3), nn.Linear(3, 1)
+    with LargestResult(data) as largest:
+        assert check_gradients(lambda: layer(rows(data)))
+        assert check_gradients(lambda d: layer(rows(d["train"])), {"train": data})
+        assert compare_gradients(*[lambda: layer(rows(data)).sum()] * 2, layer)
+    assert 0 < largest.most < 10_000  # The state of a random generator has 5,056.
+
+
+def test_only_the_items_in_use_of_a_long_list_are_copied():
+    layer, data = nn.Linear(3, 1), [torch.ones(3), *[torch.ones(20_000)] * 300]
+    with LargestResult(*data) as largest:
+        assert check_gradients(lambda items: layer(items[0]), data)
+    assert 0 < largest.most < 10_000
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda data, a: data[0][:3].copy_(a),
+        lambda data, a: data.__setitem__((0, slice(3)), a),
+        lambda data, a: data[:1].numpy().fill(5) or data[0, :3].mul_(a),
+    ],
+)
+def test_a_large_tensor_that_the_call_writes_to_is_copied(write):
+    data, values = torch.zeros(2, 2**19 + 1), torch.rand(3, requires_grad=True)
+    result = check_gradients(lambda a: (write(data, a), data[0, :3].sin())[1], values)
+    assert result and result.rows[0].error is not None
+    assert not data.any() and not data.requires_grad
+
+
+def test_a_large_input_or_frozen_weight_is_still_checked_in_float64():
+    layer, data = nn.Linear(2**10, 1), torch.rand(2**10 + 1, 2**10)
+    lstm, values = nn.LSTM(2**10, 1), torch.rand(2**10, requires_grad=True)
+    for call in [(layer, data), (lstm, data[None]), (lambda: data @ values,)]:
+        assert max(row.error or 0 for row in check_gradients(*call).rows) < 1e-6
+
+
+def test_compare_gradients_says_what_it_could_not_put_back():
+    data, w = torch.zeros(2**20 + 1), torch.ones(1, requires_grad=True)
+    with pytest.raises(ValueError, match="data was overwritten"):
+        compare_gradients(lambda: w * data.add_(1)[0], w.sum, w)

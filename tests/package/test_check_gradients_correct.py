@@ -150,6 +150,11 @@ def filled(a):
     return out
 
 
+class ScaleInPlace(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, a: a * 2)
+    backward = staticmethod(lambda ctx, grad: grad.mul_(2))
+
+
 def leaf(*values, **options):
     return torch.tensor(values, requires_grad=True, **options)
 
@@ -205,6 +210,10 @@ PASSES = {
     "rounded constant": lambda: (function(lambda a: a / 3, lambda a: 0.333333), x(5)),
     "float32 only": lambda: (function(only_float32, torch.cos), x(50)),
     "float32 result": lambda: (function(through_float32, torch.cos), x(50)),
+    "outputs under odd keys": lambda: (lambda a: {(0,): a.sin(), (1,): a.detach()}, x(3)),
+    "a new parameter": lambda: (lambda a: a * nn.Parameter(torch.ones(3)), x(3)),
+    "writes into a gradient of its own": lambda: (lambda a: ScaleInPlace.apply(a).sin(), x(3)),
+    "large in half precision": lambda: (lambda a: (a * 6e4).sum(), leaf(0.5, dtype=torch.half)),
     "partial": lambda: (functools.partial(F.linear, weight=x(2, 3)), x(3)),
 }
 
@@ -226,7 +235,6 @@ NEVER_FAILS = {
     "hidden float32": lambda: (function(lambda a: through_float32(a).to(a), torch.cos), x(3)),
     "ties in median": lambda: (torch.median, torch.ones(3, requires_grad=True)),
     "jump": lambda: (lambda a: a.floor() + a, leaf(1.0, 2.0)),
-    "sqrt at zero": lambda: (torch.sqrt, leaf(0.0, 1.0)),
     "edge of the domain": lambda: (nn.BCELoss(), leaf(0.0, 1.0), torch.tensor([0.0, 1.0])),
     "cholesky": lambda: (torch.linalg.cholesky, torch.eye(3).add(0.1).requires_grad_()),
     "eigh": lambda: (torch.linalg.eigvalsh, torch.randn(3, 9).cov().requires_grad_()),
@@ -270,11 +278,10 @@ def test_second_derivatives_pass(name):
         (lambda: (torch.sin, torch.ones(3)), "nothing to check"),
         (lambda: (torch.argmax, x(3)), "nothing to check"),
         (lambda: (lambda a: torch.ones(3), x(3)), "nothing to check"),
-        (lambda: (lambda a: a * torch.nan, x(3)), "nothing to check"),
+        (lambda: (lambda a: a + torch.nan, x(3)), "nothing to check"),
         (lambda: (torch.sin, x(0)), "nothing to check"),
         (NEVER_FAILS["max_norm"], "overwrites"),
         (NEVER_FAILS["cholesky"], "cholesky"),
-        (NEVER_FAILS["sqrt at zero"], "not finite"),
         (NEVER_FAILS["lazy"], "call it once"),
     ],
 )

@@ -190,6 +190,9 @@ def beside_a_harmless_detach(a):
         (lambda a: a * a.data, "data", "a * a.data"),
         (lambda a: a * a.sum().item(), "item", "item()"),
         (lambda a: a + torch.tensor(a.tolist()), "tolist", "tolist()"),
+        (lambda a: a * nn.Parameter(a.sin()), "nn.Parameter", "nn.Parameter(a.sin())"),
+        (lambda a: nn.Parameter(a, requires_grad=False).exp(), "nn.Parameter", "nn.Parameter(a,"),
+        (lambda a: a * torch.from_numpy(a.numpy(force=True)), "numpy", "force=True"),
         (under_no_grad, "norm under no_grad", "scale = a.norm()"),
         (beside_a_harmless_detach, "detach", "return shifted"),
     ],
@@ -287,3 +290,55 @@ def test_gathering_terms_in_a_new_tensor_is_a_cut():
 def test_the_op_behind_a_nan_is_named():
     result = check_gradients(lambda p: (p[:, None] - p).square().sum(-1).sqrt().exp(), x(4, 2))
     assert (result.verdict, [culprit.op for culprit in result.culprits]) == ("fail", ["sqrt"])
+
+
+@pytest.mark.parametrize(
+    ("fn", "values", "dtype", "op"),
+    [
+        (lambda a: torch.where(a > 20, a, a.exp().log1p()).sum(), [100, 1], torch.float, "exp"),
+        (lambda a: (a * a).sqrt().sum(), [1e-4, 1], torch.half, "sqrt"),
+        (lambda a: (a.exp() * a).log(), [12, 1], torch.half, "exp"),
+        (lambda a: a.log(), [1e-6], torch.half, "log"),
+        (lambda a: a.sqrt(), [0, 1], torch.double, "sqrt"),
+    ],
+)
+def test_a_gradient_that_is_not_finite_in_the_users_dtype(fn, values, dtype, op):
+    a = torch.tensor(values, dtype=dtype, requires_grad=True)
+    assert not torch.autograd.grad(fn(a).mean(), a)[0].isfinite().all()
+    result = check_gradients(fn, a)
+    assert (result.verdict, result.rows[0].note) == ("fail", f"not finite in {dtype}")
+    assert [culprit.op for culprit in result.culprits] == [op]
+
+
+def test_a_second_derivative_that_is_not_finite():
+    values = torch.tensor([1e-20], requires_grad=True)
+    assert check_gradients(torch.log, values)
+    assert culprit_of(torch.log, values, whygrad_order=2).op == "log"
+
+
+class Scale(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, a, write):
+        ctx.write = write
+        return a * 2
+
+    @staticmethod
+    def backward(ctx, grad):
+        return ctx.write(grad), None
+
+
+@pytest.mark.parametrize("write", [lambda g: g.mul_(2), lambda g: g.data.mul_(2)])
+@pytest.mark.parametrize(
+    "fn", [lambda a, write: (a.sin() + Scale.apply(a, write)).exp(), Scale.apply]
+)
+def test_a_backward_that_writes_into_its_incoming_gradient(fn, write):
+    culprit = culprit_of(fn, x(4), write)
+    assert culprit.op == "Scale" and "writes into its incoming gradient" in culprit.how
+    assert "ctx.write(grad)" in culprit.backward.source
+
+
+def test_a_harmless_write_is_not_blamed_for_another_ops_mistake():
+    def fn(a):
+        return sine(Scale.apply(a, lambda g: g.mul_(2)), one_percent)
+
+    assert culprit_of(fn, x(4)).op == "Sine"

@@ -1,20 +1,22 @@
 """The verbs that check gradients by running the code again."""
 
+import sys
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import torch
 
 from ..graph.nodes import Params
-from .blame import blame
 from .comparison import compare
-from .differences import Point, Unmeasurable
-from .outcome import GradientCheck, show_progress
-from .results import Row
-from .verdicts import judge_all, start
+from .culprits import find_culprits, not_finite
+from .differences import Gradients, Point, Unmeasurable
+from .rerun import Rerun
+from .results import ORDERS, GradientCheck, Row
+from .verdicts import first_run, judge_all, widest
 
 
 def check_gradients(
@@ -24,6 +26,12 @@ def check_gradients(
 
     Covers every input, parameter and closed-over tensor that requires grad, and changes none.
     On a "fail" it names the op. `whygrad_order=2` checks second derivatives as well.
+
+    >>> x = torch.ones(3, requires_grad=True)
+    >>> check_gradients(torch.sin, x).verdict
+    'pass'
+    >>> check_gradients(lambda: x * x.detach()).culprits[0].op
+    'detach'
     """
     if not callable(fn_or_module):
         raise TypeError(f"expected a function or a module, not a {type(fn_or_module).__name__}")
@@ -33,7 +41,10 @@ def check_gradients(
     with torch.inference_mode(False), warnings.catch_warnings(action="ignore"):
         for order in range(1, whygrad_order + 1):
             try:
-                point = start(fn_or_module, args, kwargs, order)
+                rerun = first_run(fn_or_module, args, kwargs)
+                if (failure := _in_own_dtype(rerun, order)) is not None:
+                    return failure
+                point = widest(rerun, order)
                 result = _conclude(point, judge_all(point, progress))
             except Unmeasurable as reason:
                 result = GradientCheck("inconclusive", str(reason))
@@ -42,10 +53,25 @@ def check_gradients(
     return result
 
 
+def _in_own_dtype(rerun: Rerun, order: int) -> GradientCheck | None:
+    """A gradient can be right in float64, and overflow in the dtype that the user trains in."""
+    with suppress(Exception):  # The wider run will meet it again, unless the dtype is the cause.
+        own = Gradients(rerun, order, {})
+        if rows := tuple(
+            Row(own.names[key], "fail", None, f"not finite in {leaf.dtype}")
+            for key, leaf in own.leaves.items()
+            if key in own.broken
+        ):
+            which = f"{len(rows)} of {len(own.grads)} tensors" if rows[1:] else f"`{rows[0].name}`"
+            reason = f"autograd's {ORDERS[order]} is not finite for {which}"
+            return GradientCheck("fail", reason, rows, tuple(not_finite(rerun, order)))
+    return None
+
+
 def _conclude(point: Point, judged: dict[int, Row]) -> GradientCheck:
-    rows, what = tuple(judged.values()), "gradient" if point.order == 1 else "second derivative"
+    rows, what = tuple(judged.values()), ORDERS[point.order]
     if failed := [key for key, row in judged.items() if row.verdict == "fail"]:
-        culprits, doubt = blame(point, failed)
+        culprits, doubt = find_culprits(point, failed)
         if doubt:
             return GradientCheck("inconclusive", doubt)
         reason = f"autograd's {what} is wrong for {_share(len(failed), rows)}"
@@ -55,13 +81,19 @@ def _conclude(point: Point, judged: dict[int, Row]) -> GradientCheck:
     if unsure := [row for row in rows if row.verdict == "inconclusive"]:
         return GradientCheck("inconclusive", f"{unsure[0].name}: {unsure[0].note}", rows)
     reason = f"every {what} matches finite differences"
-    if constants := [f"`{name}`" for name in point.rehearsal.constants[:3] if name != "output"]:
+    if constants := [f"`{name}`" for name in point.rerun.constants[:3] if name != "output"]:
         reason += f"; left out for want of a graph: {', '.join(constants)}"
     return GradientCheck("pass", reason, rows)
 
 
 def _share(count: int, rows: tuple[Row, ...]) -> str:
     return f"{count} of {len(rows)} tensors" if len(rows) > 1 else f"`{rows[0].name}`"
+
+
+def show_progress(began: float, done: int, total: int) -> None:
+    if time.monotonic() - began > 3:  # Quick checks stay quiet.
+        bar = f"\rcheck_gradients [{'#' * (30 * done // total):30}] {done}/{total} tensors"
+        print(bar, end="\n" * (done == total), file=sys.stderr, flush=True)
 
 
 def compare_gradients(
@@ -71,6 +103,10 @@ def compare_gradients(
 
     Each callable returns a scalar loss, or runs its own backward passes and returns None. Both
     start from the same weights, buffers and random state, with no `.grad`; all are put back.
+
+    >>> w = torch.ones(4, requires_grad=True)
+    >>> compare_gradients(w.mean, w.sum, {"w": w}).rows[0].note
+    'the second is 4 times the first'
     """
     if not (callable(first) and callable(second)):
         raise TypeError("first and second must be callables, such as `lambda: loss_fn(model(x))`")

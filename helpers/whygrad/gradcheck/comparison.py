@@ -7,12 +7,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from ..compat.tensors import set_version, version_of
 from ..graph import nodes as graph
-from .rehearsal import DOUBLE
+from .rerun import DOUBLE
 from .results import Row
-from .state import State
+from .state import LARGE, State
 
 
 def compare(first: Callable[[], Any], second: Callable[[], Any], params: graph.Params) -> list[Row]:
@@ -28,8 +29,15 @@ def compare(first: Callable[[], Any], second: Callable[[], Any], params: graph.P
 def _gradients(way: Callable[[], Any], named: dict[str, Tensor], state: State) -> dict[str, Tensor]:
     with ExitStack() as undo:
         undo.callback(state.restore)
-        for _, tensor in state.named.values():
-            _protect(tensor, undo)
+        # Optimizers and moving averages keep tensors in the shape of a parameter.
+        shapes = {x.size() for _, x in state.named.values() if x.requires_grad and not is_lazy(x)}
+        for name, x in state.named.values():
+            if is_lazy(x) or x.is_inference() or not x.is_leaf:
+                continue
+            if x.numel() <= LARGE or x.size() in shapes or id(x) in state.buffers:
+                _protect(x, undo)
+            else:
+                undo.callback(_refuse_overwritten, name, x, version_of(x))
         if (loss := way()) is not None and not (isinstance(loss, Tensor) and loss.numel() == 1):
             raise TypeError("each callable must return a scalar loss, or None after its backward")
         if loss is not None and loss.requires_grad:
@@ -40,13 +48,11 @@ def _gradients(way: Callable[[], Any], named: dict[str, Tensor], state: State) -
         grads = {
             name: t.grad.detach().to_dense() for name, t in named.items() if t.grad is not None
         }
-        return {name: g.to(DOUBLE.get(g.dtype, g.dtype), copy=True) for name, g in grads.items()}
+        return {name: g.cpu().to(DOUBLE.get(g.dtype), copy=True) for name, g in grads.items()}
 
 
 def _protect(tensor: Tensor, undo: ExitStack) -> None:
     """Clear `.grad` now. Later put it back, with the values that an optimizer may have changed."""
-    if torch.nn.parameter.is_lazy(tensor) or tensor.is_inference() or not tensor.is_leaf:
-        return
     if tensor.layout == torch.strided and 0 not in tensor.stride():
         data, values = tensor.data, tensor.detach().clone()
         undo.callback(set_version, tensor, version_of(tensor))
@@ -54,6 +60,11 @@ def _protect(tensor: Tensor, undo: ExitStack) -> None:
     undo.callback(setattr, tensor, "grad", tensor.grad)
     undo.callback(tensor.requires_grad_, tensor.requires_grad)
     tensor.grad = None
+
+
+def _refuse_overwritten(name: str, tensor: Tensor, version: int | None) -> None:
+    if version_of(tensor) != version:
+        raise ValueError(f"{name} was overwritten, and is too large to put back; write to a clone")
 
 
 def _row(name: str, a: Tensor | None, b: Tensor | None, dtype: torch.dtype, top: float) -> Row:

@@ -1,16 +1,18 @@
 """Compare autograd with central differences, along one random direction per tensor."""
 
 import math
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.autograd.graph import get_gradient_edge as edge  # Given edges, backward keeps our mode.
 
-from ..compat.nodes import sequence_of
+from ..compat.functions import custom_nodes
+from ..compat.nodes import Node, sequence_of
 from ..graph import nodes as graph
 from ..graph.calls import is_real
-from .rehearsal import Rehearsal
+from .rerun import Rerun
 
 
 class Unmeasurable(Exception):
@@ -23,34 +25,79 @@ class Probe(NamedTuple):
     bend: float  # how far the two one-sided slopes differ
 
 
-class Point:
-    """Autograd's gradients of a random mix of the outputs, and the means to test them."""
+class Gradients:
+    """Autograd's gradients of a random mix of the outputs.
 
-    def __init__(self, rehearsal: Rehearsal, order: int, offset: dict[int, Tensor]) -> None:
-        self.rehearsal, self.order, self.offset = rehearsal, order, offset
+    With `guarded`, a custom Function's backward gets a copy of its incoming gradient, and
+    `writers` lists the nodes that wrote into theirs.
+    """
+
+    def __init__(
+        self, rerun: Rerun, order: int, offset: dict[int, Tensor], guarded: bool = False
+    ) -> None:
+        self.rerun, self.order, self.offset, self.guarded = rerun, order, offset, guarded
         self.generator = torch.Generator().manual_seed(0xD1FF + len(offset))  # Not the user's 0.
-        with rehearsal.run([offset]) as raw:
+        self.writers: list[Node] = []
+        with rerun.run([offset]) as raw, ExitStack() as undo:
             self.nodes = graph.walk(graph.node_of(tensor) for tensor in raw)
-            older = any(0 <= sequence_of(node) < rehearsal.start for node in self.nodes)
-            if older or any(id(leaf) in rehearsal.named for leaf in graph.leaves(self.nodes)):
+            older = any(0 <= sequence_of(node) < rerun.start for node in self.nodes)
+            if older or any(id(leaf) in rerun.named for leaf in graph.leaves(self.nodes)):
                 raise Unmeasurable("a tensor reaches the output through code that we cannot enter")
             outputs = self._outputs(raw)
             self.base = [y.detach().clone() for y in outputs]
-            # Never 1, which would hide a backward that ignores its incoming gradient.
-            self.weights = [(u := self.noise(y)).add(u.sign()) * y.isfinite() for y in self.base]
-            self.leaves, self.cuts = rehearsal.leaves, dict(rehearsal.cuts)
-            self.in_forward = len(rehearsal.calls or ())
+            self.weights = [self._weight(y) * y.isfinite() for y in self.base]
+            self.leaves, self.cuts = rerun.leaves, dict(rerun.cuts)
+            self.in_forward = len(rerun.calls or ())
             for leaf in self.leaves.values():
                 leaf.grad = None
-            live = {
-                edge(y): u for y, u in zip(outputs, self.weights, strict=True) if y.requires_grad
-            }
-            with rehearsal:
+            for node in custom_nodes(self.nodes) if guarded else ():
+                self._guard(node, undo)
+            pairs = zip(outputs, self.weights, strict=True)
+            live = {edge(y): weight for y, weight in pairs if y.requires_grad}
+            with rerun:
                 torch.autograd.backward(list(live), list(live.values()), retain_graph=True)
         self.grads = {k: t.grad.to_dense() for k, t in self.leaves.items() if t.grad is not None}
-        self.names = {key: name for key, (name, _) in rehearsal.named.items()}
+        self.names = {key: name for key, (name, _) in rerun.named.items()}
         self.broken = {key for key, grad in self.grads.items() if not grad.isfinite().all()}
-        eps = max([rehearsal.eps, *(torch.finfo(y.dtype).eps for y in self.base)])
+
+    def _weight(self, output: Tensor) -> Tensor:
+        """That of a mean, so that nothing overflows here that would not in the user's own loss."""
+        return torch.full_like(output, 1 / max(output.numel(), 1))
+
+    def _guard(self, node: Node, undo: ExitStack) -> None:
+        pairs: list[tuple[Any, Any]] = []
+
+        def hand_over_copies(grads: Any) -> Any:
+            pairs[:] = [(grad, None if grad is None else grad.clone()) for grad in grads]
+            return tuple(copy for _, copy in pairs)
+
+        def compare(*_: Any) -> None:
+            if not all(grad is None or same(grad, copy) for grad, copy in pairs):
+                self.writers.append(node)
+            pairs.clear()
+
+        undo.enter_context(node.register_prehook(hand_over_copies))
+        undo.enter_context(node.register_hook(compare))
+
+    def _outputs(self, raw: list[Tensor]) -> list[Tensor]:
+        """The outputs to differentiate, as real tensors; at second order, their gradients."""
+        outputs = _as_real([y for y in raw if y.requires_grad] or raw)
+        if self.order == 1 or not any(y.requires_grad for y in outputs):
+            return outputs
+        # The incoming gradient varies too, as it does in the middle of a network.
+        mix = [torch.arange(y.numel()).cos().to(y).view(y.shape) * (2 + y.tanh()) for y in outputs]
+        ends: Any = [list(map(edge, group)) for group in (outputs, self.rerun.leaves.values())]
+        with self.rerun:
+            grads = torch.autograd.grad(ends[0], ends[1], mix, create_graph=True, allow_unused=True)
+        return _as_real([grad for grad in grads if grad is not None])
+
+
+class Point(Gradients):
+    """The gradients in a wide dtype, and the means to test them."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        eps = max([self.rerun.eps, *(torch.finfo(y.dtype).eps for y in self.base)])
         if not any(u.any() for u in self.weights):
             raise Unmeasurable("nothing to check: the output holds no finite floating-point tensor")
         if eps > 1e-6:
@@ -60,28 +107,21 @@ class Point:
         self.exact, self.tolerance = (3e-5, 1e-3) if eps > 1e-10 else (1e-6, 1e-4)
         self.shortest, self.longest = (1e-3, 1e-2) if eps > 1e-10 else (1e-8, 1e-4)
 
+    def _weight(self, output: Tensor) -> Tensor:
+        """Never 1, which would hide a backward that ignores its incoming gradient."""
+        return (noise := self.noise(output)).add(noise.sign())
+
     def noise(self, like: Tensor) -> Tensor:
         dtype = torch.cfloat if like.is_complex() else torch.float  # Far faster than float64.
         return torch.randn(like.shape, generator=self.generator, dtype=dtype, device="cpu").to(like)
 
-    def _outputs(self, raw: list[Tensor]) -> list[Tensor]:
-        """The outputs to differentiate, as real tensors; at second order, their gradients."""
-        outputs = _as_real([y for y in raw if y.requires_grad] or raw)
-        if self.order == 1 or not any(y.requires_grad for y in outputs):
-            return outputs
-        # The incoming gradient varies too, as it does in the middle of a network.
-        mix = [torch.arange(y.numel()).cos().to(y).view(y.shape) * (2 + y.tanh()) for y in outputs]
-        ends: Any = [list(map(edge, group)) for group in (outputs, self.rehearsal.leaves.values())]
-        with self.rehearsal:
-            grads = torch.autograd.grad(ends[0], ends[1], mix, create_graph=True, allow_unused=True)
-        return _as_real([grad for grad in grads if grad is not None])
-
     def direction(self, key: int) -> tuple[Tensor, float, float, float]:
         """A random move: the change it typically makes, autograd's prediction, and its length."""
-        leaf, size = self.leaves[key], self.rehearsal.named[key][1].detach().abs().float()
+        leaf = self.leaves[key]
+        size = self.rerun.named[key][1].detach().to(leaf.device).abs().float()
         size = size.nan_to_num_(0, 0, 0).clamp_(min=min(float(size.mean()), 1.0) or 1.0)
-        if key in self.rehearsal.padding:
-            size[self.rehearsal.padding[key]] = 0
+        if key in self.rerun.padding:
+            size[self.rerun.padding[key]] = 0
         grad = self.grads[key].nan_to_num(0, 0, 0) if key in self.grads else torch.zeros_like(leaf)
         scale = float((grad * size).norm())
         length = min(max(self.signal / scale if scale else 1, self.shortest), self.longest)
@@ -90,14 +130,9 @@ class Point:
 
     def changes(self, moves: dict[int, Tensor], step: float, frozen: Any = ()) -> list[Tensor]:
         """How the outputs change after a step, with the `frozen` cuts held at their old values."""
-        held = [
-            (cut, old)
-            for cut, old in self.cuts.items()
-            if cut in {*frozen, *self.rehearsal.by_design}
-        ]
-        with self.rehearsal.run(
-            [self.offset, {k: v * step for k, v in moves.items()}], held
-        ) as raw:
+        frozen = {*frozen, *self.rerun.by_design}
+        held = [(cut, old) for cut, old in self.cuts.items() if cut in frozen]
+        with self.rerun.run([self.offset, {k: v * step for k, v in moves.items()}], held) as raw:
             pairs = zip(self._outputs(raw), self.base, strict=True)
             return [(y.detach().reshape_as(old) - old).where(old.isfinite(), 0) for y, old in pairs]
 
@@ -108,6 +143,10 @@ class Point:
         except Exception:  # The step left the function's domain, or changed a shape.
             up = down = math.nan
         return Probe(self.rounding / step, (up - down) / (2 * step), abs(up + down) / step)
+
+
+def same(a: Tensor, b: Tensor, rtol: float = 0) -> bool:
+    return a.allclose(b.to(a.device).to(a.dtype), rtol, atol=0, equal_nan=True)
 
 
 def _dot(a: Tensor, b: Tensor) -> float:

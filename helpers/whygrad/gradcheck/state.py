@@ -2,28 +2,26 @@
 
 import random
 from collections import UserDict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from functools import partial
-from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor, nn, optim
 from torch.distributions import Distribution
 
+from ..compat.modules import tables_of
+from ..graph import objects
+from ..graph.objects import OPAQUE
 from ..source.sites import OWNERS, USER
 
-OPAQUE = (int, float, str, bytes, type(None), type, ModuleType)
-REGISTRIES = ("_parameters", "_buffers", "_modules")  # Users say `net.weight`.
-STATEFUL: tuple[type, ...] = (
-    nn.Module,
-    torch.optim.Optimizer,
-    Distribution,
-    SimpleNamespace,
-    UserDict,
-)
-STATEFUL += (torch.optim.lr_scheduler.LRScheduler, torch.amp.GradScaler)
+# A constant tensor or a container that is larger than this is taken for data, and not copied.
+LARGE, MOST_ITEMS = 2**20, 20_000
+CONTAINERS = (dict, list, tuple, deque)
+STATEFUL = (nn.Module, optim.Optimizer, optim.lr_scheduler.LRScheduler, torch.amp.GradScaler)
+HOLDERS = (Distribution, SimpleNamespace, UserDict)
 
 
 class State:
@@ -31,6 +29,7 @@ class State:
 
     def __init__(self, roots: dict[str, Any]) -> None:
         self.named: dict[int, tuple[str, Tensor]] = {}
+        self.buffers: set[int] = set()
         self.slots: list[tuple[Callable[[Any], None], Any]] = []  # a setter, and its old value
         self.undo: list[Callable[[], Any]] = [partial(random.setstate, random.getstate())]
         self.undo.append(partial(np.random.set_state, np.random.get_state()))
@@ -42,6 +41,13 @@ class State:
             if not isinstance(item, OPAQUE) and id(item) not in seen:
                 seen[id(item)] = item
                 pending += self._visit(name, item, given=index <= len(roots))
+        scripted = (torch.jit.ScriptModule, torch.jit.ScriptFunction)
+        self.has_torchscript = any(isinstance(item, scripted) for item in seen.values())
+        for device in {tensor.device for _, tensor in self.named.values()}:
+            module: Any = getattr(torch, device.type, None)
+            if hasattr(module, "get_rng_state"):  # MPS, say.
+                old = module.get_rng_state(device)
+                self.undo.append(partial(module.set_rng_state, old, device))
 
     def restore(self) -> None:
         for undo in self.undo:
@@ -49,7 +55,7 @@ class State:
         for assign, value in self.slots:
             assign(value)
 
-    def _visit(self, name: str, item: Any, given: bool) -> Iterable[tuple[str, Any]]:
+    def _visit(self, name: str, item: Any, given: bool) -> Iterator[tuple[str, Any]]:
         if isinstance(item, Tensor):
             self.named[id(item)] = name, item
         elif isinstance(item, torch.Generator):
@@ -62,28 +68,30 @@ class State:
             yield from [(name, item.__self__), (name, item.__func__)]
         elif isinstance(item, partial):
             yield from [(name, item.func), ("args", item.args), *item.keywords.items()]
-        elif isinstance(item, (dict, list, tuple, deque)):
-            parts = self._keep(item) if not isinstance(item, tuple) else dict(enumerate(item))
-            yield from ((f"{name}[{key!r}]", value) for key, value in parts.items())
+        elif isinstance(item, CONTAINERS):
+            if len(item) <= MOST_ITEMS:
+                self._keep(item)
+                yield from ((name + step, part) for step, part in objects.items(item, MOST_ITEMS))
         elif given or self._is_ours_to_reset(item):
-            parts = {key: getattr(item, key, None) for key in getattr(item, "__slots__", ())}
-            parts |= self._keep(getattr(item, "__dict__", {}), always=True)
-            for key in REGISTRIES if isinstance(item, nn.Module) else ():
-                box = parts.pop(key, None) or getattr(item, key)  # A traced module hides its own.
-                parts |= self._keep(box) if isinstance(box, dict) else dict(box.items())
-                tensors = [(k, v) for k, v in box.items() if isinstance(v, Tensor)]
-                self.slots += [(partial(box.__setitem__, k), v) for k, v in tensors]
-            yield from ((f"{name}.{key}".lstrip("."), value) for key, value in parts.items())
+            self._keep(getattr(item, "__dict__", {}), always=True)
+            parts = [(f".{key}", part) for key, part in objects.attributes(item).items()]
+            if isinstance(item, nn.Module):  # Users say `net.weight`, not `net._parameters[...]`.
+                parts[:0] = objects.registered(item)
+                self.buffers.update(map(id, item.buffers(recurse=False)))
+                for table in tables_of(item):
+                    tensors = [(k, v) for k, v in table.items() if isinstance(v, Tensor)]
+                    self.slots += [(partial(table.__setitem__, k), v) for k, v in tensors]
+            yield from (((name + step).lstrip("."), part) for step, part in parts)
             yield name, getattr(type(item), "forward", None)
 
     def _is_ours_to_reset(self, item: Any) -> bool:
         """Other libraries' objects, such as loggers and widgets, are not."""
-        if isinstance(item, STATEFUL) or _is_users(type(item).__init__):
+        if isinstance(item, STATEFUL + HOLDERS) or _is_users(type(item).__init__):
             return True
-        parts = getattr(item, "__dict__", {}).values()
+        parts = objects.attributes(item).values()
         return type(item).__module__ in self.homes or any(isinstance(p, Tensor) for p in parts)
 
-    def _keep(self, box: Any, always: bool = False) -> dict[Any, Any]:
+    def _keep(self, box: Any, always: bool = False) -> None:
         def refill() -> None:  # A plain tally or log of numbers is left to the user.
             if not (box or old):
                 return
@@ -95,14 +103,14 @@ class State:
 
         old = dict(box.items() if isinstance(box, dict) else enumerate(box))
         self.undo.append(refill)
-        return old
 
-    def _variables(self, function: FunctionType) -> Iterable[tuple[str, Any]]:
+    def _variables(self, function: FunctionType) -> list[tuple[str, Any]]:
         """What a function sees besides its arguments: its closure, globals and defaults."""
-        codes, scope, found = [function.__code__], function.__globals__, []
-        for name, cell in zip(codes[0].co_freevars, function.__closure__ or (), strict=True):
-            if cell != CellType():
-                found.append((name, partial(setattr, cell, "cell_contents"), cell.cell_contents))
+        codes, scope = [function.__code__], function.__globals__
+        found: list[tuple[str, Callable[[Any], None], Any]] = [
+            (name, partial(setattr, cell, "cell_contents"), cell.cell_contents)
+            for name, cell in objects.cells(function).items()
+        ]
         for code in codes if _is_users(function) else ():
             codes += [const for const in code.co_consts if isinstance(const, type(code))]
             names = [name for name in code.co_names if name in scope]

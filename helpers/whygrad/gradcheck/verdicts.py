@@ -11,16 +11,16 @@ import torch
 from torch.autograd import Function
 
 from ..compat.sharding import local_part
-from .differences import Point, Probe, Unmeasurable
-from .rehearsal import DOUBLE, SINGLE, Rehearsal
+from .differences import Point, Probe, Unmeasurable, same
+from .rerun import DOUBLE, SINGLE, Rerun
 from .results import Row
 
-LADDER = (1, 0.1, 10, 0.01, 1000)  # Smaller steps cross fewer kinks; larger ones beat rounding.
-GROUPS = 8  # A model with many tensors is first screened in this many probes.
+STEPS = (1, 0.1, 10, 0.01, 1000)  # Smaller steps cross fewer kinks; larger ones beat rounding.
+GROUPS = 8  # A model with many tensors is first checked in this many probes.
 
 
-def start(op: Any, args: Any, kwargs: Any, order: int) -> Point:
-    """Run the call as it is, then in the widest dtype that it takes."""
+def first_run(op: Any, args: Any, kwargs: Any) -> Rerun:
+    """Name the call's tensors, and make the call in its own dtype."""
     owner: Any = getattr(op, "__self__", op)
     names, custom = [], isinstance(owner, type(Function))
     with suppress(TypeError, ValueError):  # Built-in functions have no signature.
@@ -30,23 +30,38 @@ def start(op: Any, args: Any, kwargs: Any, order: int) -> Point:
     names += [f"input {index}" for index in range(len(names), len(args))]
     roots = dict(zip(names, args, strict=False)) | kwargs
     roots |= {".": owner} if isinstance(owner, torch.nn.Module) else {}
-    rehearsal = Rehearsal(op, args, kwargs, roots)
-    if any(torch.nn.parameter.is_lazy(tensor) for _, tensor in rehearsal.named.values()):
+    rerun = Rerun(op, args, kwargs, roots)
+    if any(torch.nn.parameter.is_lazy(tensor) for _, tensor in rerun.named.values()):
         raise Unmeasurable("a lazy module has no weights yet; call it once first")
-    if any(local_part(tensor) is not tensor for _, tensor in rehearsal.named.values()):
+    if any(local_part(tensor) is not tensor for _, tensor in rerun.named.values()):
         raise Unmeasurable("a tensor is sharded; check the model before it is distributed")
-    try:
-        with rehearsal.run():  # This also fills the user's caches in the user's dtype.
-            rehearsal.eps = 0.0
-    except RuntimeError as error:
-        if "leaf Variable" not in str(error) and "not implemented for" not in str(error):
-            raise
-        rehearsal.writable, rehearsal.eps = True, 0.0
+    for writable in (False, True):
+        rerun.writable = writable
+        try:
+            with rerun.run():  # This also fills the user's caches in the user's dtype.
+                break
+        except RuntimeError as error:
+            if "leaf Variable" not in str(error) and "not implemented for" not in str(error):
+                raise
+    rerun.first = False
+    return rerun
+
+
+def widest(rerun: Rerun, order: int, guarded: bool = False) -> Point:
+    """In float64, on the CPU if the device has none, or else in float32."""
+    devices = {tensor.device for _, tensor in rerun.named.values()}
+    rerun.to_cpu = {device.type for device in devices if not _has_float64(device)}
     with suppress(Exception):  # Perhaps an op has no float64. A real error will come again.
-        rehearsal.widen = DOUBLE
-        return Point(rehearsal, order, {})
-    rehearsal.widen = SINGLE
-    return Point(rehearsal, order, {})
+        rerun.widen, rerun.eps = DOUBLE, 0.0
+        return Point(rerun, order, {}, guarded)
+    rerun.widen, rerun.to_cpu = SINGLE, set()
+    return Point(rerun, order, {}, guarded)
+
+
+def _has_float64(device: torch.device) -> bool:
+    with suppress(RuntimeError, TypeError):
+        return torch.empty(1, dtype=torch.double, device=device).dtype == torch.double
+    return False
 
 
 def judge_all(point: Point, progress: Callable[[int, int], Any] = max) -> dict[int, Row]:
@@ -54,19 +69,19 @@ def judge_all(point: Point, progress: Callable[[int, int], Any] = max) -> dict[i
     if not all(change.norm() <= 1000 * point.rounding for change in point.changes({}, 0)):
         raise Unmeasurable("nondeterministic: two calls with the same seed and inputs differ")
     # A point close by lies on no kink, holds no ties, and has no layer of zeros.
-    nearby = cache(lambda: Point(point.rehearsal, point.order, _nudges(point, keys)))
+    nearby = cache(lambda: Point(point.rerun, point.order, _nudges(point, keys), point.guarded))
     rows: dict[int, Row] = {}
     size, sure = math.ceil(len(keys) / GROUPS), False
     for index, key in enumerate(keys):
         if len(keys) > 1.5 * GROUPS and index % size == 0:
-            rows |= _screen(point, keys[index : index + size])
+            rows |= _check_group(point, keys[index : index + size])
         row = rows.get(key) or _judge(point, key, care=0 if sure else 1)
         untested = row.note == "zero" and not point.grads[key].any()
         if (row.verdict != "pass" or untested) and key not in point.broken:
-            if _is_overwritten(point, key):
+            if not same(point.leaves[key].detach(), point.rerun.named[key][1]):
                 row = Row(row.name, "inconclusive", None, "the call overwrites it")
             elif not (sure and row.verdict == "fail"):
-                row = _second_opinion(row, key, nearby)
+                row = _check_nearby(row, key, nearby)
                 sure |= row.verdict == "fail"
         rows[key] = row
         progress(index + 1, len(keys))
@@ -77,23 +92,18 @@ def judge_all(point: Point, progress: Callable[[int, int], Any] = max) -> dict[i
 
 def _worth_checking(point: Point) -> list[int]:
     """A computed tensor that is only stored, such as the last hidden state, is rightly detached."""
-    rehearsal, keys = point.rehearsal, []
+    rerun, keys = point.rerun, []
     for key, leaf in point.leaves.items():
-        tensor = rehearsal.named[key][1]
-        owed = key in rehearsal.used and (tensor.is_leaf or key in rehearsal.given)
-        if leaf.numel() and (owed or key in point.grads):
+        tensor = rerun.named[key][1]
+        expected = key in rerun.used and (tensor.is_leaf or key in rerun.given)
+        if leaf.numel() and (expected or key in point.grads):
             if tensor.layout != torch.strided:
                 raise Unmeasurable("a sparse tensor requires grad; detach it to check the others")
             keys.append(key)
     return keys
 
 
-def _is_overwritten(point: Point, key: int) -> bool:
-    leaf, original = point.leaves[key].detach(), point.rehearsal.named[key][1]
-    return not leaf.allclose(original.to(leaf), rtol=0, atol=0, equal_nan=True)
-
-
-def _second_opinion(row: Row, key: int, nearby: Callable[[], Point]) -> Row:
+def _check_nearby(row: Row, key: int, nearby: Callable[[], Point]) -> Row:
     unconfirmed = Row(row.name, "inconclusive", None, "a mismatch is not confirmed nearby")
     try:
         again = _judge(nearby(), key, care=2)
@@ -113,11 +123,11 @@ def _nudges(point: Point, keys: list[int]) -> dict[int, torch.Tensor]:
     return {k: point.noise(s) * s.where(s > 0, 1) * point.longest for k, s in sizes.items()}
 
 
-def _screen(point: Point, keys: list[int]) -> dict[int, Row]:
+def _check_group(point: Point, keys: list[int]) -> dict[int, Row]:
     """Clear many tensors with one probe. Each is moved so as to count about equally."""
     moves = {key: point.direction(key) for key in keys if key not in point.broken}
     moves = {key: move for key, move in moves.items() if move[1] > point.signal / 10}
-    for step in LADDER[:2] if moves else ():
+    for step in STEPS[:2] if moves else ():
         probe = point.probe({key: move[0] for key, move in moves.items()}, step)
         gap = abs(probe.slope - sum(move[2] for move in moves.values()))
         if all(gap <= point.exact * move[1] for move in moves.values()):
@@ -133,7 +143,7 @@ def _judge(point: Point, key: int, care: int) -> Row:
     for attempt in range(2):
         move, scale, claim, length = point.direction(key)
         probes: list[Probe] = []
-        for step in LADDER:
+        for step in STEPS:
             probes.append(probe := point.probe({key: move}, step))
             noise, slope, bend = probe
             if key in point.broken:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -34,9 +35,9 @@ def measure(tensors: Sequence[Tensor], norms_only: Sequence[Tensor] = ()) -> lis
         for chunk in (part.abs() if part.is_complex() else part for part in chunks(stored)):
             # Only the CPU can tell, without waiting, that a plain sum of squares will do.
             if chunk.is_cpu and 1e-24 < (square := float(chunk.dot(chunk))) < math.inf:
-                # This is twice as fast as `count_nonzero`.
-                nonzero = (signs := chunk.sign()).dot(signs) if index < len(tensors) else 0
-                total.add(1, square**0.5, float(nonzero), 0)
+                # NumPy counts twice as fast as PyTorch.
+                nonzero = index < len(tensors) and np.count_nonzero(chunk.numpy(force=True) != 0)
+                total.add(1, square**0.5, int(nonzero), 0)
             elif not chunk.is_cpu or chunk.count_nonzero():
                 by_device[chunk.device].append((total, _summarise(chunk)))
     for totals, rows in (zip(*pairs, strict=True) for pairs in by_device.values()):

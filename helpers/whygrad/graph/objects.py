@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
-from types import FunctionType, MemberDescriptorType, ModuleType
+from types import CellType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 from torch import Tensor, nn
 
+from ..compat.modules import tables_of
 from ..source.sites import OWNERS, USER
 
 MOST_ITEMS = 2_000
+UNNAMED = "[…]"  # the step for a key whose `repr` we will not call
 OPAQUE = (type, ModuleType, str, bytes, int, float, type(None))
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
 
@@ -26,33 +28,40 @@ def parts_of(value: Any) -> list[tuple[str, Any]]:
 
 
 def registered(module: nn.Module) -> Iterator[tuple[str, Any]]:
-    for table in ("_parameters", "_buffers", "_modules"):
-        for name, value in dict(vars(module).get(table) or {}).items():
+    for table in tables_of(module):
+        for name, value in list(table.items()):
             yield ("" if name == "_orig_mod" else f".{name}"), value  # torch.compile's wrapper
 
 
 def held(value: Any, depth: int = 3) -> list[tuple[str, Any]]:
-    """Its items and attributes, each with the step that leads there: `[0]` or `.name`."""
-    parts: list[tuple[str, Any]] = []
-    if is_a(value, dict):
-        items = _first(dict.items, value, MOST_ITEMS)
-        if (
-            len(items) < 256
-            or _has_tensors(items[0][1], depth)
-            or _has_tensors(items[-1][1], depth)
-        ):
-            parts = [(f"[{key!r}]", item) for key, item in items if type(key) in (str, int)]
-    for sequence in (list, tuple, deque):
-        items = _first(sequence.__iter__, value, MOST_ITEMS) if is_a(value, sequence) else []
-        # A long sequence is all of a kind, so a data set of plain values is passed over.
-        if items and (
-            len(items) < 32 or _has_tensors(items[0], depth) or _has_tensors(items[-1], depth)
-        ):
-            fields = dict(enumerate(getattr(type(value), "_fields", ())))  # of a named tuple
-            parts = [(f".{fields[i]}" if i in fields else f"[{i}]", x) for i, x in enumerate(items)]
+    """Its items and attributes that may lead to a tensor, each with the step that leads there."""
+    parts = [part for part in items(value, MOST_ITEMS) if part[0] != UNNAMED]
+    # A long container is all of a kind, so a data set of plain values is passed over.
+    is_long = len(parts) >= (256 if is_a(value, dict) else 32)
+    if is_long and not (_has_tensors(parts[0][1], depth) or _has_tensors(parts[-1][1], depth)):
+        parts = []
     hidden = _MODULE_INTERNALS if is_a(value, nn.Module) else ()
-    parts += [(f".{name}", item) for name, item in _attributes(value).items() if name not in hidden]
+    parts += [(f".{name}", item) for name, item in attributes(value).items() if name not in hidden]
     return [part for part in parts if not is_a(part[1], OPAQUE)]
+
+
+def items(value: Any, most: int) -> list[tuple[str, Any]]:
+    """What a container holds, each with its step: `[0]`, `['key']` or a named tuple's `.field`."""
+    if is_a(value, dict):
+        pairs = _first(dict.items, value, most)
+        return [(f"[{key!r}]" if type(key) in (str, int) else UNNAMED, x) for key, x in pairs]
+    for sequence in (list, tuple, deque):
+        if is_a(value, sequence):
+            fields = dict(enumerate(getattr(type(value), "_fields", ())))
+            numbered = enumerate(_first(sequence.__iter__, value, most))
+            return [(f".{fields[i]}" if i in fields else f"[{i}]", x) for i, x in numbered]
+    return []
+
+
+def cells(function: FunctionType) -> dict[str, CellType]:
+    """The variables of its closure that are set."""
+    pairs = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell for name, cell in pairs if cell != CellType()}
 
 
 def _first(iterate: Any, container: Any, count: int) -> list[Any]:
@@ -67,18 +76,14 @@ def _has_tensors(value: Any, depth: int) -> bool:
     return any(_has_tensors(part, depth - 1) for _, part in parts)
 
 
-def _attributes(value: Any) -> dict[str, Any]:
-    """Those in its `__dict__` and slots. For a function, what it has captured."""
-    found: dict[str, Any] = {}
+def attributes(value: Any) -> dict[str, Any]:
+    """Those in its `__dict__` and slots. For a function of the user's, what it has captured."""
     if is_a(value, FunctionType):
-        code, cells = value.__code__, value.__closure__ or ()
-        for name, cell in zip(code.co_freevars, cells, strict=True):
-            if OWNERS[code.co_filename] is USER and name != "self":
-                with suppress(ValueError):  # It is not set yet.
-                    found[name] = cell.cell_contents
-        return found
+        captured = cells(value) if OWNERS[value.__code__.co_filename] is USER else {}
+        return {name: cell.cell_contents for name, cell in captured.items() if name != "self"}
     if is_a(value, partial):
         return {"args": value.args, "keywords": value.keywords}
+    found: dict[str, Any] = {}
     with suppress(Exception):  # It has none, or makes them up.
         found = dict(object.__getattribute__(value, "__dict__"))
     for name, slot in _slots(value):

@@ -7,23 +7,25 @@ from collections.abc import Callable
 from ..compat.nodes import Node, Saved, overwrite_in, saved_tensors
 from ..compat.tensors import version_of
 from ..source.quoting import Place
-from .fold import Folder
-from .survey import Op
+from .fold import Folding
+from .ops import Op
 
 FRAME = re.compile(r'File "(?!.*-packages)(.*)", line (\d+), in .*\n *(.*)')
 
 
-def describe(folder: Folder, place_of: Callable[[Node], Place | None]) -> dict[Op, tuple[str, str]]:
+def describe(
+    folding: Folding, place_of: Callable[[Node], Place | None]
+) -> dict[Op, tuple[str, str]]:
     """Each op's saved tensors and line. In a loop, only the first steps are looked up."""
     details, seen = {}, Counter[object]()
-    for node, op in folder.survey.nodes.items():
+    for node, op in folding.graph.nodes.items():
         if isinstance(op, Op):
-            seen[kind := (op.name, folder.home[op][1], folder.context[op], op.overwritten)] += 1
+            seen[kind := (op.name, folding.home[op][1], folding.context[op], op.overwritten)] += 1
             if seen[kind] <= 8:
                 saved = "; ".join(map(_saved, saved_tensors(node)))
                 saved = saved and ("saved tensors freed" if op.freed else f"saved {saved}")
                 details[op] = saved, _line(node, place_of(node))
-    folder.survey.nodes.clear()  # From here on, nothing keeps the graph alive.
+    folding.graph.nodes.clear()  # From here on, nothing keeps the graph alive.
     return details
 
 

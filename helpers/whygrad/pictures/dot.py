@@ -3,8 +3,8 @@
 import html
 import textwrap
 
-from .outline import UNSEEN, Box, Outline
-from .words import all_freed, facts, printable, shape_text
+from .outline import IN_CHECKPOINT, Box, Outline
+from .text import all_freed, facts, printable, shape_text
 
 INK, LINE, RED, FREED = "#1b2330", "#7f8a9a", "#d92d20", "#d9dce1"
 LOSS_COLOURS = ("#2a72c7", "#a545bf", "#0f8377", "#9c6a0a", "#c43f70", "#5f7d14")
@@ -14,7 +14,7 @@ LOOKS = {  # fill, border, line style, sign
     "cut off": ("#ffeed6", "#dd7a12", "dashed", "✂"),
     "non-finite": ("#ffdcd9", RED, "bold", "⚠"),
     "no grad": ("#f6f7f9", "#98a2b0", "solid", "○"),
-    UNSEEN: ("#f6f7f9", LINE, "dashed", "?"),
+    IN_CHECKPOINT: ("#f6f7f9", LINE, "dashed", "?"),
     "": ("#f6f7f9", "#98a2b0", "solid", ""),
 }
 FONT = '"Arial,Liberation Sans,sans-serif"'  # The same widths, for Graphviz and for the browser.

@@ -15,15 +15,15 @@ from ..compat.nodes import Node
 from ..graph.nodes import Params
 from ..source.quoting import Place
 from .details import describe
-from .fold import Folder
+from .fold import Folding
+from .ops import OpGraph
 from .outline import Path, dotted
 from .picture import Picture, TorchvizPicture
-from .survey import Survey
 from .units import View
 
 
 @contextmanager
-def _undisturbed() -> Iterator[None]:
+def _unobserved_without_gc() -> Iterator[None]:
     """Hide from `watch()`, and pause the collector, which would nearly double the time."""
     collecting = gc.isenabled()
     gc.disable()
@@ -35,7 +35,7 @@ def _undisturbed() -> Iterator[None]:
             gc.enable()
 
 
-@_undisturbed()
+@_unobserved_without_gc()
 def draw(
     output: Any,
     params: Params | None = None,
@@ -49,6 +49,14 @@ def draw(
     `output` is a tensor, a dict of named losses, nested containers, or what torchviz's `make_dot`
     returns. The picture folds to fit a screen, unless `open` names modules to look into or `depth`
     says how many levels to open. `versions` adds each parameter's version counter.
+
+    >>> import torch
+    >>> w, b = torch.ones(3, requires_grad=True), torch.ones(3, requires_grad=True)
+    >>> draw({"loss": w.dot(b.detach())}, {"w": w, "b": b})
+     1. w [3]: reached
+     2. dot scalar from 1
+     3. b [3]: cut off
+     4. loss scalar from 2
     """
     if hasattr(output, "pipe") and hasattr(output, "source"):
         if params is not None or open or depth is not None or versions:
@@ -56,24 +64,24 @@ def draw(
         return TorchvizPicture(output.source)
     if depth is not None and (not isinstance(depth, int) or depth < 0):
         raise ValueError(f"depth must be a whole number from 0 up, not {depth!r}")
-    folder = Folder(Survey(_losses(output), params))
+    folding = Folding(OpGraph(_losses(output), params))
     opened = frozenset([open] if isinstance(open, str) else open)
-    modules = {dotted(x.path[:n]) for x in folder.survey.leaves for n in range(1, len(x.path))}
+    modules = {dotted(x.path[:n]) for x in folding.graph.leaves for n in range(1, len(x.path))}
     for name in opened - modules:
         nearest = difflib.get_close_matches(str(name), modules, cutoff=0)
         raise ValueError(f"cannot open {name!r}: params has no such module. Nearest: {nearest}")
     if depth is not None:
-        return Picture(folder.fold(View(depth, opened, width=999, eager=True))[0], versions)
-    outline = folder.fold(View(0, opened, folder.focus))[0] if opened else folder.fit()[1]
+        return Picture(folding.fold(View(depth, opened, width=999, eager=True))[0], versions)
+    outline = folding.fold(View(0, opened, folding.focus))[0] if opened else folding.fit()[1]
     return Picture(outline, versions)
 
 
-@_undisturbed()
+@_unobserved_without_gc()
 def explorer(output: Any, params: Params | None, place_of: Callable[[Node], Place | None]) -> Any:
     from .explorer import Explorer
 
-    folder = Folder(Survey(_losses(output), params))
-    return Explorer(folder, describe(folder, place_of))
+    folding = Folding(OpGraph(_losses(output), params))
+    return Explorer(folding, describe(folding, place_of))
 
 
 def _losses(output: Any) -> dict[str, list[Tensor]]:

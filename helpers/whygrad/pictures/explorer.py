@@ -6,11 +6,11 @@ from typing import Any
 
 from ipywidgets import HTML, Button, Combobox, HBox, Select, ToggleButton, VBox
 
-from .fold import Folder
+from .fold import Folding
+from .ops import Op
 from .outline import Leaf, dotted
 from .picture import Picture
-from .survey import Op
-from .words import printable, shape_text
+from .text import printable, shape_text
 
 MOST_ROWS = 12
 
@@ -18,11 +18,11 @@ MOST_ROWS = 12
 class Explorer(HBox):
     """Shows the plain picture to a reader who has no kernel."""
 
-    def __init__(self, folder: Folder, details: dict[Op, tuple[str, str]]) -> None:
-        self._folder, self._details = folder, details
-        self._view, outline = folder.fit()
+    def __init__(self, folding: Folding, details: dict[Op, tuple[str, str]]) -> None:
+        self._folding, self._details = folding, details
+        self._view, outline = folding.fit()
         self._still = Picture(outline)
-        leaves = reversed(folder.survey.leaves)  # Each name leads to its first parameter.
+        leaves = reversed(folding.graph.leaves)  # Each name leads to its first parameter.
         self._paths = {dotted(leaf.path[:n]): leaf for leaf in leaves for n in _levels(leaf.path)}
         self.find = Combobox(options=sorted(self._paths), placeholder="Find a parameter or module")
         self.boxes, self.sizes = Select(rows=12), ToggleButton(description="Gradient sizes")
@@ -53,7 +53,7 @@ class Explorer(HBox):
 
     def _refold(self, name: str, **changes: Any) -> None:
         self._view = replace(self._view, **changes)
-        self._outline, self._ops = self._folder.fold(self._view)
+        self._outline, self._ops = self._folding.fold(self._view)
         boxes, leaf = self._outline.boxes, self._paths.get(name)
         self.boxes.unobserve(self._show, "index")
         self.boxes.options = [printable(f"{n}. {box.title}") for n, box in enumerate(boxes, 1)]
@@ -68,7 +68,7 @@ class Explorer(HBox):
         try:
             picture = Picture(self._outline, chosen=chosen)
             self.picture.value = (picture.gradient_sizes() if self.sizes.value else picture).html()
-        except (ImportError, RuntimeError, ValueError) as error:  # A callback has no other voice.
+        except (ImportError, RuntimeError, ValueError) as error:  # Callbacks raise in silence.
             self.picture.value = html.escape(str(error))
 
     def _list(self, leaves: list[Leaf], ops: list[Op]) -> str:

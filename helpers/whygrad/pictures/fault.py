@@ -1,10 +1,10 @@
-"""Turn an autograd graph into a few boxes: survey it, group its parameters, fold its ops."""
+"""The picture of a finding: the graph folded to a few boxes, and open around the fault."""
 
 from ..compat.nodes import Node
 from ..graph.nodes import Params
-from .fold import Folder
+from .fold import Folding
+from .ops import Cuts, Marks, OpGraph
 from .outline import Outline
-from .survey import Cuts, Marks, Survey
 
 
 def outline_fault(
@@ -18,15 +18,15 @@ def outline_fault(
     if isinstance(params, dict):  # Names for tensors in the middle of the graph would distract.
         wanted = {None, *(getattr(item[0], "grad_fn", item[0]) for item in (*marks, *cuts))}
         params = {name: x for name, x in params.items() if getattr(x, "grad_fn", None) in wanted}
-    unseen_loss = not roots and any(user is None for _, user, _ in cuts)
-    ends = {"loss": []} if unseen_loss else {name: [node] for name, node in roots.items()}
-    survey = Survey(ends, params, marks, cuts)
+    without_graph = not roots and any(user is None for _, user, _ in cuts)
+    ends = {"loss": []} if without_graph else {name: [node] for name, node in roots.items()}
+    graph = OpGraph(ends, params, marks, cuts)
     # Models that play no part would read as suspects. With no graph, so would idle layers.
-    severed = [cut[0] for cut in survey.cuts]
-    kept = [x for x in survey.leaves if x.first_use >= 0 or x.losses or x.captions or x in severed]
+    cut_off = [cut[0] for cut in graph.cuts]
+    kept = [x for x in graph.leaves if x.first_use >= 0 or x.losses or x.captions or x in cut_off]
     models = {leaf.path[0] for leaf in kept}
-    survey.leaves = [leaf for leaf in survey.leaves if leaf.path[0] in models] if roots else kept
-    outline = Folder(survey).fit()[1]
-    if unseen_loss:
+    graph.leaves = [leaf for leaf in graph.leaves if leaf.path[0] in models] if roots else kept
+    outline = Folding(graph).fit()[1]
+    if without_graph:
         outline.boxes[-1].state = ""
     return outline

@@ -17,7 +17,7 @@ from ..formatting import number, table_html, table_text
 from ..graph.nodes import Params, behind, named_tensors
 from ..graph.norms import chunks, measure
 from .sizes import SizePlot, plotted
-from .words import printable
+from .text import printable
 
 MOST_ROWS, FEWEST_ROWS = 24, 12
 

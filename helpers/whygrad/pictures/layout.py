@@ -52,7 +52,7 @@ def lay_out(source: str, form: str) -> bytes:
     if form != "svg":
         return child.stdout
     # Comments, titles and ids hold only node numbers, and would swell every notebook.
-    ballast = (
+    needless = (
         rb'(?s)^.*?(?=<svg)|<!--.*?-->\s*|<title>.*?</title>\s*| (id="\w+|text-anchor="start)"'
     )
-    return re.sub(ballast, b"", child.stdout).replace(b'dasharray="1,5"', b'dasharray="1.5,2"')
+    return re.sub(needless, b"", child.stdout).replace(b'dasharray="1,5"', b'dasharray="1.5,2"')

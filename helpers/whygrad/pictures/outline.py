@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 Path = tuple[str, ...]  # A lone module's name is "".
 Shape = tuple[int, ...] | None
-UNSEEN = "perhaps in a checkpoint"  # A reentrant one builds its graph only during backward.
-STATES = ("non-finite", "cut off", "reached", UNSEEN, "frozen", "no grad", "")  # worst first
+IN_CHECKPOINT = "perhaps in a checkpoint"  # A reentrant one builds its graph only during backward.
+STATES = ("non-finite", "cut off", "reached", IN_CHECKPOINT, "frozen", "no grad", "")  # worst first
 
 
 @dataclass(eq=False)

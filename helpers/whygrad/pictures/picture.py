@@ -8,7 +8,7 @@ from .image import Image
 from .layout import lay_out, refuse_large
 from .outline import Outline
 from .sizes import SizePlot, sizes_by_layer
-from .words import as_text, printable
+from .text import as_text, printable
 
 LABEL = re.compile(r'(?s)\blabel=("(?:[^"\\]|\\.)*"|[^\s\]<]+)')
 

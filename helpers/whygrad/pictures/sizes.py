@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from .image import Image
 from .outline import Leaf, dotted, size_of, state_of
-from .words import printable
+from .text import printable
 
 Sizes = dict[str, float | str]  # For each layer, a size or one of the markers.
 # A log axis has no place for these, so they sit on its edges.

@@ -42,7 +42,7 @@ def group(leaves: list[Leaf], kinds: dict[Path, str], view: View) -> list[Unit]:
         members = defaultdict(list)
         for leaf in leaves:
             members[leaf.path[: level + 1], len(leaf.path) == level + 1].append(leaf)
-        position, placed = -1, {}  # What was never used stays behind its elder sibling.
+        position, placed = -1, {}  # What was never used stays behind the sibling before it.
         for (path, is_tensor), inside in members.items():
             unit = Unit(dotted(path), kinds.get(path, ""), path, inside, is_tensor)
             unit.first_use = min((x.first_use for x in inside if x.first_use >= 0), default=-1)
@@ -59,7 +59,7 @@ def group(leaves: list[Leaf], kinds: dict[Path, str], view: View) -> list[Unit]:
         is_absent = unit.first_use < 0 and len({leaf.state for leaf in unit.leaves}) == 1
         return level < view.depth and (view.eager or not (is_layer or is_absent))
 
-    def likeness(unit: Unit) -> object:
+    def repeat_key(unit: Unit) -> object:
         if unit.name in singled_out or (view.every_op and unit.first_use >= 0):
             return unit
         if unit.first_use < 0 and len(unit.path) > 1:  # Outside the graph, only state counts.
@@ -77,7 +77,7 @@ def group(leaves: list[Leaf], kinds: dict[Path, str], view: View) -> list[Unit]:
 
     def split(leaves: list[Leaf], level: int, exposed: bool) -> Iterator[Unit]:
         runs: list[list[Unit]] = []
-        for run in (list(alike) for _, alike in groupby(children(leaves, level), likeness)):
+        for run in (list(alike) for _, alike in groupby(children(leaves, level), repeat_key)):
             if len(run) < (2 if run[0].path[-1].isdigit() and len(run[0].leaves) > 2 else 4):
                 runs += [[unit] for unit in run]
             else:

@@ -1,32 +1,38 @@
 """Name the op behind a mismatch: check recorded calls alone, and hold cut values still."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from ..source.quoting import place
+from ..graph.calls import tensors_in
+from ..source.quoting import Place, place
 from ..source.sites import site_at
-from .differences import Point
-from .results import Culprit
-from .verdicts import judge_all, start
+from .differences import Gradients, Point, same
+from .rerun import Rerun
+from .results import ORDERS, Culprit
+from .verdicts import first_run, judge_all, widest
 
 CUT = "cuts the graph (as a straight-through estimator does): its result varies, unseen by autograd"
 WRITE = "probably changes a value unseen by autograd, as a straight-through estimator does"
 INFINITE = "has no finite derivative at some of the values that it is given"
+WRITES_GRADIENT = "writes into its incoming gradient, which is used elsewhere too; clone it first"
 # PyTorch's other ops differ only by convention: symmetric inputs, implicit reparameterisation.
 REALLY_DIFFER = ("ctc_loss", "gumbel_softmax", "fake_quantize", "CheckpointFunction")
 
 
-def blame(point: Point, failed: list[int]) -> tuple[list[Culprit], str]:
+Groups = dict[Any, list[Any]]  # by op and site: each call's node, args and kwargs
+
+
+def find_culprits(checked: Point, failed: list[int]) -> tuple[list[Culprit], str]:
     """The culprits, and a reason to doubt the failure after all, if there is one."""
-    calls = point.rehearsal.calls = []
-    point = Point(point.rehearsal, point.order, {})
-    point.rehearsal.calls, nodes = None, {None, *point.nodes}
-    groups: dict[Any, list[Any]] = {}
-    for index, (op, site, node, *arguments) in enumerate(calls):
-        if node in nodes or index >= point.in_forward:  # A checkpoint calls again in backward.
-            groups.setdefault((op, site), []).append(arguments)
+    point, groups = _recorded(Point, checked.rerun, checked.order)
     custom = [(op, site, group) for (op, site), group in groups.items() if not _is_pytorchs(op)]
     culprits = [c for group in custom for c in _first_wrong(*group, point.order)]
+    before, after = ([*each.weights, *each.grads.values()] for each in (checked, point))
+    if point.writers and not all(map(partial(same, rtol=1e-6), before, after)):
+        for op, site, group in custom:
+            if any(node in point.writers for node, *_ in group):
+                culprits.append(Culprit(op.__name__, WRITES_GRADIENT, place(site), _backward(op)))
     culprits += _cuts(point, failed)
     if not culprits and any(op.__name__ == "grad" for op, _ in groups):  # A gradient penalty.
         culprits = [c for group in custom for c in _first_wrong(*group, 2)]
@@ -35,8 +41,6 @@ def blame(point: Point, failed: list[int]) -> tuple[list[Culprit], str]:
             real = point.broken or any(name in op.__name__ for name in REALLY_DIFFER)
             return found, "" if real else f"PyTorch's {op.__name__} differs, probably by convention"
     writes = [Culprit(op, WRITE, place(site)) for op, site in point.cuts if op == "data"]
-    if point.broken and not culprits:
-        return _not_finite(groups), ""
     if culprits or writes:
         return culprits or writes, ""
     move, _, claim, length = point.direction(failed[0])
@@ -45,14 +49,30 @@ def blame(point: Point, failed: list[int]) -> tuple[list[Culprit], str]:
     return [], "" if steady else "no op is wrong by itself; probably rounding swallows small steps"
 
 
-def _not_finite(groups: dict[Any, list[Any]]) -> list[Culprit]:
+def not_finite(rerun: Rerun, order: int) -> list[Culprit]:
     """The last op whose own derivative is inf or NaN, since backward meets that first."""
-    for (op, site), calls in reversed(groups.items()):
+    groups = reversed(_recorded(Gradients, rerun, order)[1].items())
+    calls = [(op, site, call) for (op, site), group in groups for call in group[-4:]]
+    # An op that is handed inf or NaN probably only passes it on.
+    calls.sort(key=lambda entry: not all(x.isfinite().all() for x in tensors_in(entry[2][1])))
+    for op, site, call in calls:
         with suppress(Exception):  # Not every op can run outside its program.
-            call = getattr(op, "apply", op)
-            if any(start(call, args, kwargs, 1).broken for args, kwargs in calls[:4]):
-                return [Culprit(op.__name__, INFINITE, place(site))]
+            if Gradients(first_run(getattr(op, "apply", op), *call[1:]), order, {}).broken:
+                wrong = [] if _is_pytorchs(op) else _first_wrong(op, site, [call], order)
+                return wrong or [Culprit(op.__name__, INFINITE, place(site), _backward(op))]
     return []
+
+
+def _recorded(kind: type[Gradients], rerun: Rerun, order: int) -> tuple[Any, Groups]:
+    """Take the gradients again, and keep the calls that lead to the output."""
+    calls = rerun.calls = []
+    point = kind(rerun, order, {}, guarded=True)
+    rerun.calls, nodes = None, {None, *point.nodes}
+    groups: Groups = {}
+    for index, (op, site, *call) in enumerate(calls):
+        if call[0] in nodes or index >= point.in_forward:  # A checkpoint calls again in backward.
+            groups.setdefault((op, site), []).append(call)
+    return point, groups
 
 
 def _is_pytorchs(op: Any) -> bool:
@@ -61,17 +81,22 @@ def _is_pytorchs(op: Any) -> bool:
 
 
 def _first_wrong(op: Any, site: Any, calls: list[Any], order: int) -> list[Culprit]:
-    what, call = "gradient" if order == 1 else "second derivative", getattr(op, "apply", op)
-    for args, kwargs in calls:
+    what, call = ORDERS[order], getattr(op, "apply", op)
+    for _, args, kwargs in calls:
         with suppress(Exception):  # Not every op can run outside its program.
-            rows = judge_all(point := start(call, args, kwargs, order)).items()
+            point = widest(first_run(call, args, kwargs), order, guarded=True)
+            rows = judge_all(point).items()
             wrong = [f"`{r.name}` {_how(point, key)}" for key, r in rows if r.verdict == "fail"]
             if wrong:
                 how = "; ".join(f"the {what} for {mistake}" for mistake in wrong)
-                code = getattr(getattr(op, "backward", None), "__code__", None)
-                backward = place(code and site_at(code, len(code.co_code) - 2))
-                return [Culprit(op.__name__, how, place(site), backward)]
+                return [Culprit(op.__name__, how, place(site), _backward(op))]
     return []
+
+
+def _backward(op: Any) -> Place | None:
+    """The last line of a custom Function's backward."""
+    code = getattr(getattr(op, "backward", None), "__code__", None)
+    return place(code and site_at(code, len(code.co_code) - 2))
 
 
 def _how(point: Point, key: int) -> str:

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import starmap
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,9 +14,18 @@ from ..compat.sharding import note_sharded, shard_and_copy
 from ..compat.tensors import version_of
 from ..graph.nodes import Params, flat_nodes, named_tensors, op_name, walk
 from ..graph.norms import measure
-from .outline import UNSEEN, Leaf, Path, Shape
+from .outline import IN_CHECKPOINT, Leaf, Path, Shape
 
-Marks = Sequence[tuple[Node | Tensor, str]]
+
+class Mark(NamedTuple):
+    """A caption on a node or a tensor."""
+
+    target: Node | Tensor
+    caption: str
+    stopped_backward: bool = False  # The failed pass raised here.
+
+
+Marks = Sequence[Mark | tuple[Node | Tensor, str]]
 Cuts = Sequence[tuple[Node | Tensor, Node | None, str]]
 
 
@@ -32,7 +42,7 @@ class Op:
     captions: tuple[str, ...] = ()
 
 
-class Survey:
+class OpGraph:
     """The ops behind groups of losses, in forward order, with the user's names for them."""
 
     def __init__(
@@ -53,8 +63,11 @@ class Survey:
         self._copy(dict.fromkeys(n for n in map(_node, ends) if not isinstance(n, Tensor)))
         self.ops = [op for op in self.nodes.values() if isinstance(op, Op)]
         self._title_inner_tensors(roots)
-        for target, caption in marks:
+        self._stops = {op for op in self.ops if op.overwritten}
+        for target, caption, stopped_backward in starmap(Mark, marks):
             self._find(target).captions += (caption,)
+            if stopped_backward or caption.startswith("freed"):
+                self._stops.add(self._find(target))
         self.cuts = [(self._find(a), b and self._find(b), caption) for a, b, caption in cuts]
         self.roots = {
             name: [self._find(x) for x in group if getattr(x, "requires_grad", x is not None)]
@@ -65,7 +78,7 @@ class Survey:
             if isinstance(last, Op) and (last.captions or last.title == name):
                 self.notes[name], last.captions, last.title = list(last.captions), (), ""
         self._follow_losses()
-        self.leaves = list(self._settle_leaves())
+        self.leaves = list(self._place_leaves())
         del self._names, self._inner
 
     def state_of(self, item: Op | Leaf) -> str:
@@ -140,9 +153,9 @@ class Survey:
         for bit, group in enumerate(self.roots.values()):
             for root in group:
                 root.losses |= 1 << bit
-        fates = defaultdict(set)
+        freed_by_losses = defaultdict(set)
         for op in reversed(self.ops):
-            fates[op.losses].add(op.freed)
+            freed_by_losses[op.losses].add(op.freed)
             for source in op.inputs:
                 source.losses |= 0 if op.flat else op.losses
                 if op.freed and isinstance(source, Op) and source.freed is None:
@@ -150,15 +163,15 @@ class Survey:
         for op in self.ops if not self.cuts else ():
             if op.flat and op.losses and not any(source.losses for source in op.inputs):
                 op.captions += ("its derivative is zero",)
-        for op in self.ops:  # An op that saved nothing shares the fate of those around it.
-            op.freed = bool(op.freed) or fates[op.losses] - {None} == {True}
+        for op in self.ops:  # An op that saved nothing is freed if those around it are.
+            op.freed = bool(op.freed) or freed_by_losses[op.losses] - {None} == {True}
         # A backward that fails has freed what it passed. Show the graph as it found it.
-        for op in reversed(self.ops) if any(map(_stopped_backward, self.ops)) else ():
-            if _stopped_backward(op):
+        for op in reversed(self.ops) if self._stops else ():
+            if op in self._stops:
                 break
             op.freed = False
 
-    def _settle_leaves(self) -> Iterator[Leaf]:
+    def _place_leaves(self) -> Iterator[Leaf]:
         uses = defaultdict(list)
         for position, op in enumerate(self.ops):
             for slot, source in enumerate(op.inputs):
@@ -174,7 +187,7 @@ class Survey:
                     leaf.first_use, slot = places[index]
                     self.ops[leaf.first_use].inputs[slot] = leaf
                 leaf.losses = names[0].losses
-                state = UNSEEN if hiding and not leaf.losses else self.state_of(leaf)
+                state = IN_CHECKPOINT if hiding and not leaf.losses else self.state_of(leaf)
                 leaf.state = leaf.state or state
                 yield leaf
 
@@ -192,10 +205,6 @@ def _consumer(node: Node | None, roots: Mapping[str, list]) -> Node | None:
         return node
     nodes = walk(end for group in roots.values() for end in group)
     return next((x for x in nodes if any(child is node for child, _ in x.next_functions)), node)
-
-
-def _stopped_backward(op: Op) -> bool:
-    return any(op.overwritten or caption.startswith("freed") for caption in op.captions)
 
 
 def _address(tensor: Tensor | None) -> int:
