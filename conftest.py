@@ -53,6 +53,9 @@ def pytest_ignore_collect(collection_path, config):
     # Importing the frameworks is slow in itself, so a marker would come too late.
     if collection_path == ROOT / "tests" / "frameworks" and not config.option.slow:
         return True
+    # Looking for doctests would import the programs that tests run in a child process.
+    if collection_path.suffix == ".py" and collection_path.is_relative_to(ROOT / "tests"):
+        return not collection_path.name.startswith("test_") or None
 
 
 def pytest_collection_modifyitems(config, items):
