@@ -10,7 +10,7 @@ MOVED = {
     "findings.Finding": "report.findings:Finding",
     "findings.Report": "report.findings:Report",
     "findings.Place": "source.quoting:Place",
-    "findings.LESSONS": "report.findings:LESSONS",
+    "findings.LESSONS": "checks:LESSONS",
     "diagnose.numeric.results.Culprit": "gradcheck.results:Culprit",
     "diagnose.numeric.results.Row": "gradcheck.results:Row",
     "diagnose.picture.fold.Folder": "pictures.fold:Folding",

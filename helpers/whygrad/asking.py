@@ -6,7 +6,10 @@ from typing import Any
 from torch import Tensor, nn
 
 from .analysis.evidence import Evidence
+from .analysis.finding import make_finding
+from .analysis.observation import Observation
 from .analysis.reach import leak, unreached
+from .checks import LESSONS
 from .compat.modes import unobserved
 from .gradcheck import checking
 from .graph import Params
@@ -15,9 +18,10 @@ from .graph.nodes import named_tensors
 from .graph.reach import Reach
 from .pictures import health
 from .pictures.drawing import explorer
-from .record import current_record, paused
-from .report.findings import Report
+from .record import paused
+from .report.findings import Finding, Report
 from .source.quoting import place
+from .watching import current_account
 
 Targets = nn.Module | Tensor | Mapping[str, nn.Module | Tensor] | Iterable[nn.Module | Tensor]
 
@@ -30,7 +34,7 @@ loss_shares = paused()(health.loss_shares)
 
 def explore(output: Any, params: Params | None = None) -> Any:
     """`draw` as a widget: open modules, find parameters, see lines and saved tensors."""
-    evidence = Evidence(current_record())
+    evidence = Evidence(current_account())
     return explorer(output, params, lambda node: place(evidence.site_of(node)))
 
 
@@ -42,8 +46,8 @@ def why_no_grad(output: Tensor, target: Targets) -> Report:
     with unobserved():
         evidence = _evidence(output, "output")
         named = _named(evidence, target)
-        if finding := unreached(evidence, output, named):
-            return Report([finding])
+        if seen := unreached(evidence, output, named):
+            return Report([_finding("no-gradient", seen, evidence)])
         remark = f"The gradient of {evidence.loss([output], 'the output')} does reach it."
         if Reach(output).compiled:
             remark = remark.replace("does reach it.", "reaches it, or compiled code that takes it.")
@@ -89,10 +93,16 @@ def assert_flow(loss: Tensor, reaches: Targets = (), avoids: Targets = ()) -> No
         wanted, unwanted = _labelled(evidence, reaches), _labelled(evidence, avoids)
         if not wanted and not unwanted:
             raise ValueError("assert_flow() has nothing to check: give reaches= or avoids=")
-        found = [unreached(evidence, loss, _named(evidence, {n: t})) for n, t in wanted.items()]
-        found += [leak(evidence, loss, _named(evidence, {n: t})) for n, t in unwanted.items()]
-    if findings := [finding for finding in found if finding]:
+        missed = (unreached(evidence, loss, _named(evidence, {n: t})) for n, t in wanted.items())
+        leaks = (leak(evidence, loss, _named(evidence, {n: t})) for n, t in unwanted.items())
+        findings = [_finding("no-gradient", seen, evidence) for seen in missed if seen]
+        findings += [_finding("stale-gradient", seen, evidence) for seen in leaks if seen]
+    if findings:
         raise AssertionError(f"\n{Report(findings)}")
+
+
+def _finding(kind: str, seen: Observation, evidence: Evidence) -> Finding:
+    return make_finding(seen, evidence, kind, LESSONS[kind], "warning")
 
 
 def _evidence(output: Any, label: str) -> Evidence:
@@ -100,7 +110,7 @@ def _evidence(output: Any, label: str) -> Evidence:
         raise TypeError(
             f"{label} is a {type(output).__name__}, not a tensor. Was `.item()` called?"
         )
-    return Evidence(current_record())
+    return Evidence(current_account())
 
 
 def _labelled(evidence: Evidence, things: Any) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def _run(options: argparse.Namespace) -> int:
     if not words:
         raise Refusal("name a script, or a module with -m")
     try:
-        Ignored(options.ignore)
+        Ignored(options.ignore, _kinds())
     except ValueError as error:
         raise Refusal(error) from None
     start = launch.script(words[0]) if options.module is None else launch.module(words[0])
@@ -64,6 +64,12 @@ def _run(options: argparse.Namespace) -> int:
     sys.argv = words
     settings = Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
     return Run(settings, files).program(start)
+
+
+def _kinds() -> set[str]:
+    """Read from the rules' files. Importing them would import torch before the program does."""
+    texts = (file.read_text("utf-8") for file in Path(__file__).with_name("checks").glob("*.py"))
+    return {kind for text in texts for kind in re.findall(r'RULE = Rule\(\s*"(.+?)"', text)}
 
 
 def _copy_notebooks(folder: Path) -> int:

@@ -49,10 +49,8 @@ class WhygradMagics(Magics):
     def after_cell(self, result: Any) -> None:
         error = getattr(result, "error_in_exec", None)
         if self.across_cells is not None:
-            self.across_cells.conclude(error)
-            # Running a cell again should show its finding again.
-            findings = self.across_cells.report.findings
-            findings[:] = [finding for finding in findings if finding.severity != "error"]
+            self.across_cells.conclude(error, least=3)  # Fewer steps may be a loop run by hand.
+            self.across_cells.look_again()
         elif error is not None and id(error) != Watch.last_concluded:
             for finding in explain(error).findings:
                 display.show(finding)

@@ -8,17 +8,20 @@ from types import FrameType, TracebackType
 
 from torch import Tensor
 
-from .checks.raised import Failure, recognise
-from .checks.silent import Auditor, Docket
+from .analysis.account import Account
+from .analysis.failure import Failure
+from .checks import LESSONS, RULES
+from .checks.framework.errors import checks_for, diagnose
+from .checks.framework.rule import Rule
+from .checks.framework.scheduler import Scheduler
 from .compat.modes import unobserved
 from .record import patches, tracebacks
-from .record.history import Moment
 from .record.recorder import Recorder
 from .report import display
-from .report.findings import Finding, Report
+from .report.findings import Finding, Report, Watched
 from .report.ignoring import Ignored
 
-_SAME_CUT = {"no-gradient", "not-optimized", "detached-loss-term"}  # One line can cause all three.
+CUT_SHORT = 20  # After an error, what was seen less often has not had its chance to clear itself.
 
 
 def watch(ignore: str | Iterable[str] = ()) -> "Watch":
@@ -27,6 +30,16 @@ def watch(ignore: str | Iterable[str] = ()) -> "Watch":
     Each finding is shown once it is certain, and is kept in `report.findings`. PyTorch's own
     exception still propagates. `ignore` lists kinds of finding, and names of tensors or modules
     (`*` matches anything), that are meant.
+
+    >>> import torch, whygrad
+    >>> layer = torch.nn.Linear(2, 1)
+    >>> optimizer = torch.optim.SGD(layer.parameters(), lr=0.1)
+    >>> with whygrad.watch() as report:
+    ...     for _ in range(3):
+    ...         layer(torch.ones(2)).backward()
+    ...         optimizer.step()
+    >>> [finding.kind for finding in report.findings], report.watched.steps
+    (['stale-gradient'], 3)
     """
     return Watch(ignore)
 
@@ -35,6 +48,14 @@ def explain(error: BaseException | None = None) -> Report:
     """Diagnose an error that has already happened, from its traceback.
 
     By default that is the one being handled, or else the last one at the prompt.
+
+    >>> import torch, whygrad
+    >>> weight = torch.ones(2, requires_grad=True)
+    >>> try:
+    ...     (weight * 2).backward()
+    ... except RuntimeError:
+    ...     whygrad.explain().findings[0].message
+    'the loss has shape [2], and backward needs a single number'
     """
     if error is None:
         error = sys.exception() or getattr(sys, "last_value", None)
@@ -43,16 +64,24 @@ def explain(error: BaseException | None = None) -> Report:
     if not isinstance(error, BaseException):
         raise TypeError(f"explain() takes an exception, not a {type(error).__name__}")
     for each in tracebacks.chain(error):
-        if rule := recognise(each):
+        for rule, check in checks_for(each, RULES):
             try:
                 with unobserved():
-                    return Report([rule(Failure(each, patches.current_record()))])
+                    found = diagnose(rule, check, Failure(each, current_account()))
             except Exception as fault:
-                _warn(fault)
+                _warn("could not explain this error", fault)
                 return Report(remark="whygrad could not explain this error.")
+            if found:
+                return Report([found[1]])
     return Report(
         remark=f"This {type(error).__name__} is not an autograd error that whygrad knows."
     )
+
+
+def current_account() -> Account | None:
+    """That of this thread's innermost watch."""
+    recorder = patches.current()
+    return recorder.watches[-1].scheduler.account if recorder and recorder.watches else None
 
 
 class Watch:
@@ -61,22 +90,27 @@ class Watch:
     last_concluded = 0  # the id of the last error that a watch has dealt with
 
     def __init__(
-        self, ignore: str | Iterable[str] = (), show: Callable[[Finding], None] = display.show
+        self,
+        ignore: str | Iterable[str] = (),
+        show: Callable[[Finding], None] = display.show,
+        on_change: Callable[[], object] = tuple,  # called when the findings have changed
     ) -> None:
-        self.ignored = Ignored(ignore)
-        self.report, self.show = Report(), show
+        self.ignored, self.show, self.on_change = Ignored(ignore, LESSONS), show, on_change
+        self.watched = Watched()
+        self.report = Report(watched=self.watched)
         self.depth = 0
-        self.repeats: dict[object, Finding] = {}
-        self.shown_inside: list[Finding] = []
-        self.held: list[tuple[str, Finding, Moment]] = []  # errors on their way up
+        self.published: dict[object, Finding] = {}  # by identity
+        self.shown_inside: set[object] = set()
 
     def __enter__(self) -> Report:
         self.depth += 1
         if self.depth == 1:
             outer, self.crashed = patches.current(), False
-            self.recorder = outer or Recorder(_warn)
-            self.auditor = Auditor(self.recorder.record, Docket(self.publish, self.withdraw))
-            self.recorder.record.listeners.append(self.auditor)
+            self.recorder = outer or Recorder(self._stopped)
+            self.scheduler = Scheduler(
+                self.recorder.record, RULES, self, self.watched, self._switched_off
+            )
+            self.recorder.record.listeners.append(self.scheduler)
             self.recorder.watches.append(self)
             if outer is None:
                 try:
@@ -94,83 +128,81 @@ class Watch:
         recorder = self.recorder
         try:
             self.conclude(error)
-            recorder.safely(self.auditor.finish, not self.crashed)
         finally:
-            recorder.record.listeners.remove(self.auditor)
+            recorder.record.listeners.remove(self.scheduler)
             recorder.watches.remove(self)
             for outer in recorder.watches:
-                outer.shown_inside = [*self.report.findings]
-            self.auditor.release()
-            del self.recorder, self.auditor
+                outer.shown_inside.update(self.published)
+            self.scheduler.release()
+            del self.recorder, self.scheduler
             if not recorder.watches:
                 patches.uninstall(recorder)
 
     def failed(self, error: BaseException, operands: list[Tensor], frame: FrameType | None) -> None:
-        """Diagnose now, while the tensors are alive. Show it once the error's fate is known."""
-        if not (rule := recognise(error)):
-            return
-        self._release(None)
-        failure = Failure(error, self.recorder.record, operands, frame)
-        site = failure.site
-        # A loop that swallows the same error at every step need not pay for it each time.
-        finding = self.repeats.get((rule, site))
-        familiar = (known for known in self.report.findings if known.count > 2)
-        if finding is None or not any(_same(known, finding) for known in familiar):
-            finding = self.repeats[rule, site] = rule(failure)
-        self.held.append((str(error), finding, Moment(self.recorder.record.time, site)))
+        self.scheduler.errors.failed(error, self.scheduler.account, operands, frame)
 
     def conclude(
-        self, error: BaseException | None, first: Callable[[BaseException], object] = id
+        self,
+        error: BaseException | None,
+        first: Callable[[BaseException], object] = id,
+        least: int = 1,
     ) -> None:
-        """Show what is known about `error`, which has ended a block, after `first` has seen it."""
+        """A block has ended. Show what is known, after `first` has seen any `error`."""
         if error is not None:
-            self.crashed, Watch.last_concluded = not isinstance(error, SystemExit), id(error)
+            self.crashed, Watch.last_concluded = isinstance(error, Exception), id(error)
             with contextlib.suppress(Exception):  # Also after a fault, when `safely` does nothing.
                 tracebacks.tidy(error)
             first(error)
-        self.recorder.safely(self._release, error)
+        scheduler, safely = self.scheduler, self.recorder.safely
+        safely(scheduler.errors.release, error, scheduler.account)
+        undecided = safely(scheduler.conclude, CUT_SHORT if self.crashed else least) or []
+        self.watched.undecided = [each.message for each in undecided if each not in self.ignored]
 
-    def _release(self, error: BaseException | None) -> None:
-        escaped = {str(each): each for each in tracebacks.chain(error) if recognise(each)}
-        if escaped and not any(text in escaped for text, _, _ in self.held):
-            self.failed([*escaped.values()][-1], [], None)
-        held, self.held = self.held, []
-        for text, finding, moment in held:
-            if text in escaped or not self.recorder.record.library_went_on(moment):
-                self.publish(finding)  # Unless a library tried something, caught it and went on.
+    def look_again(self) -> None:
+        """Let what has been shown be shown again."""
+        self.crashed = False
+        self.scheduler.look_again()
+        self.published.clear()
+        self.report.findings.clear()
 
-    def publish(self, finding: Finding) -> None:
-        if finding in self.ignored:
-            return
-        known = next((known for known in self.report.findings if _same(known, finding)), None)
-        if known is not None:
-            known.count += known.kind == finding.kind
+    def publish(self, identity: object, finding: Finding) -> Finding:
+        if (known := self.published.get(identity)) is not None:
+            known.count += finding.count
             known.names += [name for name in finding.names if name not in known.names]
-            return
-        self.report.findings.append(finding)
-        if self is self.recorder.watches[-1] and finding not in self.shown_inside:
-            self.show(finding)  # Nested watches all find it. The innermost shows it.
+            return known
+        if finding not in self.ignored:
+            self.published[identity] = finding
+            self.report.findings.append(finding)
+            if self is self.recorder.watches[-1] and identity not in self.shown_inside:
+                self.show(finding)  # Nested watches all find it. The innermost shows it.
+            self.on_change()
+        return finding
 
-    def withdraw(self, finding: Finding) -> None:
-        kept = [known for known in self.report.findings if known is not finding]
-        if len(kept) < len(self.report.findings) and self is self.recorder.watches[-1]:
-            display.say(
-                f"whygrad withdraws this, since the run has disproved it: {finding.message}"
-            )
-        self.report.findings[:] = kept
+    def withdraw(self, identity: object) -> None:
+        if (finding := self.published.pop(identity, None)) is not None:
+            self.report.findings[:] = self.published.values()
+            if self is self.recorder.watches[-1]:
+                display.say(
+                    f"whygrad withdraws this, since the run has disproved it: {finding.message}"
+                )
+            self.on_change()
+
+    def _stopped(self, fault: Exception) -> None:
+        for watch in self.recorder.watches:
+            watch.watched.stopped = True
+            watch.watched.not_seen.append(f"anything after a fault of whygrad's own: {fault!r}")
+        _warn("has stopped", fault)
+
+    def _switched_off(self, rule: Rule, fault: Exception) -> None:
+        self.watched.stopped = True
+        self.watched.not_seen.append(
+            f"what the rule `{rule.name}` ({rule.kind}) looks for, after a fault in it: {fault!r}"
+        )
+        _warn(f"has switched off its rule `{rule.name}`", fault)
 
 
-def _same(first: Finding, second: Finding) -> bool:
-    """One mistake is one finding."""
-    if first.kind != second.kind and not {first.kind, second.kind} <= _SAME_CUT:
-        return False
-    if first.cause is None or second.cause is None:
-        return first.message == second.message
-    return (first.cause.file, first.cause.line) == (second.cause.file, second.cause.line)
-
-
-def _warn(fault: Exception) -> None:
-    text = f"whygrad met a fault of its own and has stopped; your code is not affected: {fault!r}"
+def _warn(outcome: str, fault: Exception) -> None:
+    text = f"whygrad met a fault of its own and {outcome}; your code is not affected: {fault!r}"
     try:
         warnings.warn(text, RuntimeWarning, stacklevel=2)
     except Warning:  # Under `-W error`, a warning would stop the user's run.

@@ -108,7 +108,7 @@ def test_a_program_ends_as_it_does_under_python(python, tmp_path, text):
     (tmp_path / "ends.py").write_text(text)
     plain, watched = python("ends.py"), python(*RUN, "--json", "r.json", "ends.py")
     assert (watched.returncode, watched.stderr) == (plain.returncode, plain.stderr)
-    assert json.loads((tmp_path / "r.json").read_text()) == {"format": 1, "findings": []}
+    assert json.loads((tmp_path / "r.json").read_text())["findings"] == []
 
 
 @pytest.mark.parametrize(

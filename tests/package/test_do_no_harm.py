@@ -18,8 +18,8 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
 from whygrad import watch
-from whygrad.checks.raised import overwritten
-from whygrad.checks.silent import Auditor
+from whygrad.checks import saved_tensor_overwritten
+from whygrad.checks.framework.scheduler import Scheduler
 from whygrad.compat.modes import mode_stack
 from whygrad.record import patches
 from whygrad.record.recorder import Recorder
@@ -517,9 +517,9 @@ def test_a_deep_graph_is_freed_without_overflowing_the_stack():
     "place",
     [
         (Recorder, "note"),
-        (Auditor, "before_backward"),
-        (Auditor, "before_step"),
-        (overwritten, "saved_tensors"),
+        (Scheduler, "before_backward"),
+        (Scheduler, "before_step"),
+        (saved_tensor_overwritten, "saved_tensors"),
     ],
 )
 def test_a_fault_of_ours_costs_one_warning(place, action, monkeypatch, capsys):
@@ -567,7 +567,7 @@ def test_a_debugger_meets_each_of_the_users_lines_once():
 @pytest.mark.parametrize("function", [padded_attention_in_eval, swapping_tensors])
 def test_the_same_bits_after_a_fault_of_ours(function, monkeypatch):
     plain = outcome(function)[0]
-    monkeypatch.setattr(Auditor, "before_step", lambda *args: 1 / 0)
+    monkeypatch.setattr(Scheduler, "before_step", lambda *args: 1 / 0)
     with watch():
         custom_function()
         assert patches.current().off

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 from whygrad import watch
-from whygrad.report.findings import LESSONS
+from whygrad.checks import LESSONS
 
 BUGS = {bug.name: bug for bug in Path(__file__).parents[1].glob("cases/*/bugs/*")}
 SNAPSHOTS = Path(__file__).with_name("snapshots")

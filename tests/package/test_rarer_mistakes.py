@@ -109,9 +109,9 @@ def test_a_nan_in_the_weights_gets_no_cause():
 
 
 @pytest.mark.parametrize("style", ["flag", "branch", "rebinding"])
-def test_a_cut_that_the_program_switches_waits_for_the_schedule(style, capsys):
+def test_a_cut_that_the_program_switches_is_withdrawn(style, capsys):
     model, optimizer = trainer()
-    with watch():
+    with watch() as report:
         for step in range(20):
             if style == "flag":
                 with torch.set_grad_enabled(step > 15):
@@ -126,7 +126,7 @@ def test_a_cut_that_the_program_switches_waits_for_the_schedule(style, capsys):
             optimizer.zero_grad()
             model[1](hidden).backward()
             optimizer.step()
-    assert capsys.readouterr().err == ""
+    assert report.findings == [] and "withdraws" in capsys.readouterr().err
 
 
 def test_one_module_is_split_into_its_children():

@@ -64,13 +64,14 @@ def test_a_finding_that_the_run_disproves_is_withdrawn(capsys):
     assert "withdraws" in capsys.readouterr().err
 
 
-def test_a_freezing_schedule_is_never_accused(capsys):
+def test_a_freezing_schedule_leaves_no_finding(capsys):
     model, optimizer = two_layers()
-    with watch():
+    with watch() as report:
         for step in range(40):
             features = model.body(torch.randn(4, 2))
             update(optimizer, model.head(features.detach() if step < 30 else features).sum())
-    assert capsys.readouterr().err == ""
+    assert report.findings == []
+    assert "If this is a warm-up" in " ".join(capsys.readouterr().err.split())
 
 
 def test_a_bug_that_starts_late_wakes_the_checks():

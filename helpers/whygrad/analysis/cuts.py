@@ -1,6 +1,7 @@
 """Find the operation at which a gradient stops, and say how to mend it."""
 
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Set
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
@@ -11,7 +12,8 @@ from ..record.history import Op
 from ..source import quoting, syntax, variables
 from ..source.sites import Site
 from .cut_types import CUT_TYPES, flat_type
-from .evidence import Evidence, Role, probably
+from .evidence import Evidence
+from .observation import Role, probably
 from .trace import BACKWARD_PASSES, GUESS, Link, Trace
 
 
@@ -87,6 +89,22 @@ def find_cuts(
                     Cut(ranking, trace.links[ranking][0], "choice", trace.site(ranking), cost)
                 )
     return sorted(cuts, key=lambda cut: (cut.is_routine, cut.cost))
+
+
+def hidden_by(trace: Trace, cuts: list[Cut], tokens: Set[int]) -> dict[Cut, set[int]]:
+    """Give each tensor to the first of `cuts` that hides it. One cut stands for its expression."""
+    firsts: dict[object, Cut] = {}
+    hidden: defaultdict[Cut, set[int]] = defaultdict(set)
+    left, searched = set(tokens), set[int]()
+    for cut in cuts:
+        links = [cut.link, *(k for k in trace.links[cut.index] if k.tracked and not k.carries)]
+        behind = trace.history((k.parent for k in links if k.parent not in searched), searched)
+        searched.update(behind)
+        links += [link for index in behind for link in trace.links[index] if link.carries]
+        if found := left.intersection(id(link.ref) for link in links):
+            hidden[firsts.setdefault(cut.site and cut.site[:5], cut)] |= found
+            left -= found
+    return hidden
 
 
 def _ranking_behind(trace: Trace, link: Link) -> int | None:

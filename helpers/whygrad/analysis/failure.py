@@ -13,19 +13,18 @@ from ..graph.calls import tensors_in
 from ..graph.nodes import behind
 from ..graph.objects import parts_of
 from ..record import tracebacks
-from ..record.history import Record
 from ..source import variables
 from ..source.sites import LIBRARY, OWNERS, STAND_IN, USER, Site, site_at
-from .evidence import Evidence, Role, stack
+from .account import Account
+from .evidence import Evidence, stack, theirs
+from .observation import Role
 
 
 class Failure(Evidence):
-    severity = "error"
-
     def __init__(
         self,
         error: BaseException,
-        record: Record | None,
+        account: Account | None,
         operands: Sequence[Tensor] = (),
         frame: FrameType | None = None,
     ) -> None:
@@ -33,8 +32,9 @@ class Failure(Evidence):
         entries = tracebacks.entries(error)
         raised = [entry.tb_frame for entry in entries]
         callers = stack(frame or (raised[0].f_back if raised else None))
-        super().__init__(record, callers + raised)
-        self.text = str(error)
+        super().__init__(account)
+        self.frames = theirs(callers + raised)
+        self.type, self.text = type(error), str(error)
         self.subject, inputs = failed_arguments(raised)
         self.roots = tensors_in([self.subject])
         self.inputs = tensors_in(inputs.values() if isinstance(inputs, Mapping) else [inputs])

@@ -67,14 +67,14 @@ class Names:
         found = self.optimizers.get(id(optimizer))
         return f"`{found[0]}`" if found and "._" not in found[0] else "the optimizer"
 
-    def owner(self, param: Tensor) -> tuple[str, nn.Module] | None:
-        """The layer that holds `param`."""
-        layer = (self.of(param) or "").rpartition(".")[0]
-        return next((pair for pair in self.modules.values() if pair[0] == layer), None)
+    def owners(self, param: Tensor) -> list[nn.Module]:
+        """The modules on the way to `param`, outermost first."""
+        name = self.of(param) or ""
+        found = [pair for pair in self.modules.values() if name.startswith(f"{pair[0]}.")]
+        return [module for _, module in sorted(found, key=lambda pair: len(pair[0]))]
 
     def is_in_eval(self, param: Tensor) -> bool:
-        owner = self.owner(param)
-        return owner is not None and not owner[1].training
+        return any(not owner.training for owner in self.owners(param)[-1:])
 
     def models(self) -> dict[str, nn.Module | Tensor]:
         """The outermost modules, and the named tensors that belong to none."""

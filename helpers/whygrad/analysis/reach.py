@@ -4,15 +4,15 @@ from torch import Tensor
 
 from ..graph.nodes import leaves, op_name
 from ..graph.reach import Reach
-from ..report.findings import Finding
 from .cut_types import CUT_TYPES, flat_type
 from .cuts import find_cuts, pictured
-from .evidence import NOWHERE, Evidence
+from .evidence import Evidence
 from .names import summary
+from .observation import NOWHERE, Observation
 from .trace import tokens_of
 
 
-def unreached(evidence: Evidence, output: Tensor, targets: dict[str, Tensor]) -> Finding | None:
+def unreached(evidence: Evidence, output: Tensor, targets: dict[str, Tensor]) -> Observation | None:
     """Why `output` gives some of `targets` no gradient, or None if it reaches them all."""
     reach, loss = Reach(output), evidence.loss([output], "the output")
     trainable = {name: tensor for name, tensor in targets.items() if tensor.requires_grad}
@@ -36,9 +36,8 @@ def unreached(evidence: Evidence, output: Tensor, targets: dict[str, Tensor]) ->
         if not reach.complete:
             why += " A reentrant checkpoint may hide it there; pass `use_reentrant=False` to see."
         fix = "Check that it is used, and look for `detach`, `no_grad`, `.item()` or a cast."
-        note = "No cut was recorded." if evidence.watched else evidence.unseen("any cut")
-    return evidence.finding(
-        "no-gradient",
+        note = "No cut was recorded." if evidence.watched else evidence.not_observed("any cut")
+    return Observation(
         f"{loss} does not reach {summary(list(missed))}",
         cut.role if cut else NOWHERE,
         names=missed,
@@ -50,7 +49,7 @@ def unreached(evidence: Evidence, output: Tensor, targets: dict[str, Tensor]) ->
     )
 
 
-def leak(evidence: Evidence, output: Tensor, targets: dict[str, Tensor]) -> Finding | None:
+def leak(evidence: Evidence, output: Tensor, targets: dict[str, Tensor]) -> Observation | None:
     """How `output` reaches some of `targets`, or None if it reaches none."""
     reach, trace = Reach(output), evidence.trace
     hit = {name: tensor for name, tensor in targets.items() if tensor in reach}
@@ -59,8 +58,7 @@ def leak(evidence: Evidence, output: Tensor, targets: dict[str, Tensor]) -> Find
     if not hit:
         return None
     uses = trace.uses(tokens_of(hit.values()), trace.history([trace.maker(output)]))
-    return evidence.finding(
-        "stale-gradient",
+    return Observation(
         f"{evidence.loss([output])} leaks into {summary(list(hit))}",
         (trace.site(uses[0]) if uses else None, "used here with a graph"),
         names=hit,

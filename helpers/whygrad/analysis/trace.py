@@ -109,6 +109,11 @@ class Trace:
             among = (index for index, op in enumerate(self.ops) if op.made_nodes)
         return [index for index in among if not tokens.isdisjoint(map(id, self.ops[index].tracked))]
 
+    def uses_in_pass(self, backward: int | None, tensors: Iterable[Tensor]) -> list[int]:
+        """The operations through which that pass reaches one of `tensors`."""
+        history = [] if backward is None else self.history(self.roots_of(backward))
+        return self.uses(tokens_of(tensors), history)
+
     def writes(self, tensor: Tensor) -> list[int]:
         """The operations that wrote to `tensor`'s memory."""
         storage = storage_of(tensor)

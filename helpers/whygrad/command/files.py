@@ -11,8 +11,8 @@ from pathlib import Path
 
 from ..report.display import say
 from ..report.findings import Report, launcher_rank
-from ..report.html import report_page
 from ..report.json import report_json
+from ..report.page import report_page
 from .launch import Refusal
 
 _PAGE = re.compile(rb'<!doctype html>\s*<html lang="en"><head><meta charset="utf-8">'

@@ -1,5 +1,5 @@
 """Note what a running program does, cheaply, and judge nothing."""
 
-from .patches import current_record, paused
+from .patches import paused
 
-__all__ = ["current_record", "paused"]
+__all__ = ["paused"]

@@ -27,7 +27,7 @@ def before(
     elif name == ".grad=":
         record.clearings += 1
         if record.level is Level.VALUES:
-            record.tell("cleared", [args[0]], record.sites.of(frame), False)
+            record.tell("cleared", [args[0]], record.sites.of(frame), _pytorchs_caller(frame))
     elif name == calls.UNSCALING:
         record.tell("unscaling", loss_scale(frame), record.sites.of(frame))
     elif name == ".data=" and is_moving_a_module(frame):  # Same weights, new address.
@@ -113,8 +113,12 @@ def describe(
         function=applying and record.sites.of(applying),
         written=storages,
         number=number,
-        caller=frame.f_code.co_name if OWNERS[frame.f_code.co_filename] is MACHINERY else "",
+        caller=_pytorchs_caller(frame),
     )
+
+
+def _pytorchs_caller(frame: FrameType) -> str:
+    return frame.f_code.co_name if OWNERS[frame.f_code.co_filename] is MACHINERY else ""
 
 
 def _first_number(values: Any) -> float | None:

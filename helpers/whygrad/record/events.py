@@ -24,14 +24,13 @@ class Listener(Protocol):
 
     def after_backward(self, completed: bool) -> None: ...
 
-    def before_closure(self, optimizer: Optimizer) -> None:
-        """A step that takes a closure begins. `before_step` follows each run of the closure."""
-
-    def before_step(self, optimizer: Optimizer, site: Site | None) -> None: ...
+    def before_step(self, optimizer: Optimizer, site: Site | None) -> None:
+        """With a closure, this comes each time that it returns."""
 
     def after_step(self, optimizer: Optimizer) -> None: ...
 
-    def cleared(self, params: list[Tensor], site: Site | None, by_optimizer: bool) -> None: ...
+    def cleared(self, params: list[Tensor], site: Site | None, by: Optimizer | str) -> None:
+        """`by` is an optimizer, or else the function of PyTorch's, if any, that set `.grad`."""
 
     def gradient_read(self, param: Tensor) -> None: ...
 

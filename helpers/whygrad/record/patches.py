@@ -30,7 +30,6 @@ from ..compat.sharding import note_gathered
 from ..graph import calls
 from ..source.sites import STAND_IN
 from . import effects, training
-from .history import Record
 from .recorder import Recorder
 
 _lock = threading.Lock()
@@ -44,11 +43,6 @@ def current() -> Recorder | None:
     if recorder is None and _recorders:
         recorder = next((mode for mode in mode_stack() if type(mode) is Recorder), None)
     return recorder
-
-
-def current_record() -> Record | None:
-    recorder = current()
-    return None if recorder is None else recorder.record
 
 
 def install(recorder: Recorder) -> None:

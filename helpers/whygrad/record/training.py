@@ -1,6 +1,7 @@
 """Record backward passes and optimizer calls, each as a single operation."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -91,7 +92,7 @@ class _Step:
     """An optimizer call under way."""
 
     scope: object
-    pause: unrecorded
+    pause: Any  # the context in which nothing is recorded
     optimizer: Optimizer | None = None
     site: Site | None = None
     judged: bool = False
@@ -138,7 +139,7 @@ def note_optimizer(recorder: Recorder, optimizer: Optimizer, frame: FrameType | 
 def _note_zero_grad(recorder: Recorder, frame: FrameType) -> None:
     optimizer = locals_of(frame)["self"]
     note_optimizer(recorder, optimizer, None)
-    recorder.tell("cleared", parameters_of(optimizer), recorder.record.sites.of(frame), True)
+    recorder.tell("cleared", parameters_of(optimizer), recorder.record.sites.of(frame), optimizer)
 
 
 def begin_step(
@@ -164,7 +165,9 @@ def begin_step(
     if not callable(closure):
         judge()
         return None
-    recorder.tell("before_closure", optimizer)
+    if not stock:  # It may use the gradients between two passes, or have turned grad off.
+        step.pause.__exit__()
+        step.pause = nullcontext()
     recorded = _RecordedClosure(recorder, closure, judge, stock)
     if "closure" in kwargs:
         return args, {**kwargs, "closure": recorded}

@@ -4,15 +4,15 @@ from html import escape
 from pathlib import Path
 
 from ..formatting import EXCERPT, prose
+from ..pictures.picture import Picture
 from . import text
-from .findings import Finding, Report
+from .data import FindingData
 
 # Mid-tones, which read on light and dark themes alike.
 COLOURS = {"error": "#e0454d", "warning": "#c77c0a", "cause": "#e0454d", "related": "#2f86d6"}
-PAGE = "font-family:system-ui,sans-serif;max-width:64em;margin:2em auto;padding:0 1em"
 
 
-def finding_html(finding: Finding, link: bool = True) -> str:
+def finding_html(finding: FindingData, link: bool = True) -> str:
     lines = [
         f'<span style="{_style(style)}">{escape(line)}</span>'
         for line, style in text.excerpt_lines(finding)
@@ -36,23 +36,11 @@ def finding_html(finding: Finding, link: bool = True) -> str:
     )
 
 
-def report_page(report: Report, title: str) -> str:
-    """One self-contained page."""
-    body = "".join(finding_html(finding, link=False) for finding in report.findings)
-    return (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        '<meta name="generator" content="whygrad"><meta name="color-scheme" content="light dark">'
-        f"<title>whygrad: {escape(title)}</title></head>"
-        f'<body style="{PAGE}">'
-        f"<h1>whygrad: {escape(title)}</h1>{body or escape(report.remark)}</body></html>\n"
-    )
-
-
-def _picture(finding: Finding) -> str:
+def _picture(finding: FindingData) -> str:
     if finding.outline is None:
         return ""
     try:
-        return finding.draw().html()
+        return Picture(finding.outline).html()
     except (ImportError, RuntimeError, ValueError) as error:  # The text stands without it.
         return f"<p><i>No picture: {escape(str(error))}</i></p>"
 

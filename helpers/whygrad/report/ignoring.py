@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
-from .findings import LESSONS, Finding
+from .findings import Finding
 
 _COMMENT = re.compile(r"#\s*whygrad:\s*ignore(?:\[([^\]]*)\])?")
 
@@ -13,12 +13,12 @@ _COMMENT = re.compile(r"#\s*whygrad:\s*ignore(?:\[([^\]]*)\])?")
 class Ignored:
     """The findings that are not to be shown."""
 
-    def __init__(self, items: str | Iterable[str]) -> None:
+    def __init__(self, items: str | Iterable[str], kinds: Iterable[str]) -> None:
         self.items = [items] if isinstance(items, str) else list(items)
         for item in self.items:
             if not isinstance(item, str):
                 raise TypeError("ignore= takes kinds of finding and names, as strings")
-            near = get_close_matches(item, LESSONS, n=1, cutoff=0.85)
+            near = get_close_matches(item, kinds, n=1, cutoff=0.85)
             if near and near[0] != item:
                 raise ValueError(f"cannot ignore {item!r}: the kind is spelt {near[0]!r}")
 

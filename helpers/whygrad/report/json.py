@@ -1,17 +1,19 @@
 """The JSON report. Format 1 may gain keys, and never loses or changes one."""
 
 import json
+from dataclasses import asdict
 from typing import Any
 
 from ..source.quoting import Place
-from .findings import Finding, Report
+from .findings import Finding, Report, Watched
 
 FORMAT = 1
 
 
 def report_json(report: Report) -> str:
     findings = [*map(_finding, report.findings)]
-    return json.dumps({"format": FORMAT, "findings": findings}, indent=1) + "\n"
+    watched = asdict(report.watched or Watched())
+    return json.dumps({"format": FORMAT, "findings": findings, "watched": watched}, indent=1) + "\n"
 
 
 def _finding(finding: Finding) -> dict[str, Any]:

@@ -8,13 +8,13 @@ from dataclasses import replace
 from itertools import groupby
 
 from ..formatting import width
-from .findings import Finding
+from .data import FindingData
 
 WIDTH = 88
 ANSI = {"error": "1;31", "warning": "1;33", "cause": "1;31", "related": "36", "label": "1"}
 
 
-def finding_text(finding: Finding, colour: bool = False) -> str:
+def finding_text(finding: FindingData, colour: bool = False) -> str:
     def paint(text: str, style: str) -> str:
         return f"\x1b[{ANSI[style]}m{text}\x1b[0m" if colour and style else text
 
@@ -29,20 +29,20 @@ def finding_text(finding: Finding, colour: bool = False) -> str:
     return "\n\n".join([*parts, "\n".join(notes)])
 
 
-def title(finding: Finding) -> str:
+def title(finding: FindingData) -> str:
     return finding.kind if finding.rank is None else f"[rank {finding.rank}] {finding.kind}"
 
 
-def explanations(finding: Finding) -> list[tuple[str, str]]:
+def explanations(finding: FindingData) -> list[tuple[str, str]]:
     pairs = [("why", finding.why), ("fix", finding.fix), ("note", finding.note)]
     return [(label, text) for label, text in pairs if text]
 
 
-def lesson(finding: Finding) -> str:
+def lesson(finding: FindingData) -> str:
     return f"{finding.lesson}.ipynb, from `whygrad notebooks DIR`"
 
 
-def excerpt_lines(finding: Finding) -> Iterator[tuple[str, str]]:
+def excerpt_lines(finding: FindingData) -> Iterator[tuple[str, str]]:
     """The quoted source with its marks, as (text, style) for each line."""
     places = [(place, "related") for place in finding.related if place != finding.cause]
     places += [(finding.cause, "cause")] if finding.cause else []

@@ -1,0 +1,1 @@
+"""What a rule is, and the scheduler that runs the rules."""

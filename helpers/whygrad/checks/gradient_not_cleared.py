@@ -1,0 +1,39 @@
+"""A step applies a gradient that an earlier step has already applied."""
+
+from collections.abc import Iterator
+
+from ..analysis.evidence import Evidence
+from ..analysis.names import summary
+from ..analysis.observation import (
+    Observation,
+    Wait,
+    sampled,
+)
+from ..analysis.training import Step, tensors
+from ..source import quoting
+from .framework.rule import Rule
+
+RULE = Rule("stale-gradient", "11_stale_gradients_and_memory", Wait(2, 2))
+
+
+@RULE.on("step")
+def applied_again(step: Step, evidence: Evidence) -> Iterator[Observation]:
+    """Once may be a leftover from an earlier loop."""
+    if not step.reused:
+        return
+    params, recent = tensors(step.reused), evidence.account.recent
+    names, backward = evidence.named(params), next(iter(step.reused.values()))
+    clear = "Set its `.grad` to None"
+    if step.optimizer:
+        clear = f"Call `zero_grad()` on {evidence.names.of_optimizer(step.optimizer)}"
+    yield Observation(
+        f"{quoting.quote(step.site, 'a step')} applies an old gradient to {summary(names)} "
+        "a second time",
+        (backward.op.site, "this gradient is never cleared"),
+        [(step.site, "applied again here")],
+        names=names,
+        why="Backward adds to `.grad`, and a step leaves it as it is.",
+        fix=f"{clear} between each step and the next backward.",
+        roots=recent[-1].roots() if recent else [],
+        marks=sampled(params, "never cleared"),
+    )

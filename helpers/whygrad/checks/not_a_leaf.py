@@ -1,0 +1,39 @@
+"""The result of an operation is optimized, frozen or deep-copied."""
+
+from ..analysis.failure import Failure
+from ..analysis.observation import (
+    Observation,
+    ticked,
+)
+from ..source import search, variables
+from .framework.rule import Rule
+
+RULE = Rule("not-a-leaf", "10_parameters_that_never_train")
+
+
+@RULE.on_error("optimize a non-leaf|graph leaves.*deepcopy|flags of leaf variables")
+def not_a_leaf(failure: Failure) -> Observation:
+    computed = [tensor for tensor in failure.roots + failure.operands if not tensor.is_leaf]
+    tensor, trace = computed[0] if computed else None, failure.trace
+    making = (trace.made_at(tensor), "computed here")
+    cause, name = making, failure.name(tensor) or ""
+    if "deepcopy" in failure.text:
+        if "." in name and "." not in (variables.assigned(making[0]) or ""):
+            stored = search.stores_into(name, failure.files(), name.endswith("]"))
+            cause = (stored, "probably stored here") if stored else making
+        use, fix = "copied", "Store it with `.detach()`, or delete it before copying."
+    elif "optimize" in failure.text:
+        use = "optimized"
+        fix = "Scale, cast and move it first, and call `.detach().requires_grad_()` last."
+    else:
+        use, fix = "frozen", "Use `.detach()` to get the same values without a history."
+    return Observation(
+        f"{ticked(failure.name(tensor), 'a tensor')} is the result of an operation, "
+        f"so it cannot be {use}",
+        cause,
+        [making, (failure.site, f"{use} here")],
+        names=failure.named([tensor]),
+        why="What is computed from a tensor that requires grad, even by `.to()`, is not a leaf.",
+        fix=fix,
+        sought="that operation",
+    )

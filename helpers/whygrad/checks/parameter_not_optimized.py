@@ -1,0 +1,173 @@
+"""A part of the model gets gradients, and no optimizer holds it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+
+from torch import Tensor, nn
+
+from ..analysis.evidence import Evidence
+from ..analysis.left_out import left_out, making, name_of
+from ..analysis.observation import (
+    LONG,
+    Observation,
+    Role,
+    Wait,
+)
+from ..analysis.trace import token, tokens_of
+from ..analysis.training import LeafState, Step
+from ..compat.tensors import storage_of
+from ..graph.calls import FLAG_SETTERS
+from ..record.history import parameters_of
+from ..source.sites import Site
+from .framework.rule import Rule
+
+RULE = Rule("not-optimized", "10_parameters_that_never_train", explained_by=("cut_off_parameter",))
+
+# For each way of being left out: why, the fix, and how long to wait.
+REASONS = {
+    "late": (
+        "It was made or put in after the optimizer, which holds what was there before.",
+        "Build the optimizer after the model is final, or call `add_param_group`.",
+        Wait(3, 3),
+    ),
+    "unfrozen": (
+        "It was frozen when the optimizer was built, and unfreezing adds nothing to an optimizer.",
+        "Call `add_param_group` when you unfreeze it, or give the optimizer every parameter.",
+        Wait(3, 3),
+    ),
+    "copy": (
+        "None of the optimizer's own tensors gets a gradient, so it probably holds another copy.",
+        "Build the optimizer from the model that runs, after any copying or replacing.",
+        Wait(6, 3),
+    ),
+    "unregistered": (
+        "It is not registered on the model, so `parameters()` leaves it out.",
+        "Hold layers in `nn.ModuleList` or `nn.ModuleDict`, and tensors in `nn.Parameter`.",
+        Wait(3, 3),
+    ),
+    "converted": (
+        "An operation on a new `nn.Parameter` gives a plain tensor, which is not registered.",
+        "Convert the data first, and wrap it in `nn.Parameter` last.",
+        Wait(3, 3),
+    ),
+    "duplicate": (
+        "The step that follows this loss updates only parameters that another optimizer holds too.",
+        "Build this optimizer from the parameters that its loss is meant to train.",
+        Wait(6, 3),
+    ),
+    "omitted": (
+        "It has never changed, while the rest of the model trains.",
+        "Give it to the optimizer.",
+        Wait(LONG.times, 3),
+    ),
+}
+
+
+@RULE.on("step")
+def not_optimized(step: Step, evidence: Evidence) -> Iterator[Observation]:
+    due = [leaf for leaf in step.left_out if leaf.idle == 2 and not leaf.explained]
+    groups: defaultdict[str, list[LeafState]] = defaultdict(list)
+    model = TrainedModel(step, evidence) if due else None
+    for leaf in due:
+        if (
+            model
+            and (param := leaf.param()) is not None
+            and (reason := model.reason(param, leaf.read))
+        ):
+            groups[reason].append(leaf)
+    for reason, found in groups.items():
+        why, fix, wait = REASONS[reason]
+        seen = left_out(step, evidence, found, _roles(step, evidence, reason, found[0]), why, fix)
+        holds = partial(evidence.account.gradients.all_untouched, found)
+        yield replace(seen, wait=wait, count=2, about=found, holds=holds)
+
+
+def _roles(step: Step, evidence: Evidence, reason: str, leaf: LeafState) -> list[Role]:
+    if reason == "unfrozen":
+        return [(_unfreezing(evidence, leaf.param()), "unfrozen here")]
+    if reason in ("omitted", "duplicate") and (site := making(evidence, step).site):
+        # Nothing is wrong with how the layer was made.
+        return [(site, "left out here"), (step.site, "this step does not update it")]
+    made = evidence.record.created.get(leaf.key) if leaf.is_parameter else None
+    if made is None or made.site is None:
+        return [(evidence.trace.made_at(leaf.param()), "made here")]
+    roles: list[Role] = [(made.site, f"{made.name} here")]
+    # A block's own layers are registered. It is the line that makes the block that loses them.
+    param = leaf.param()
+    owners = evidence.names.owners(param) if param is not None else []
+    in_a_block = len(owners) > 2 and any(child is owners[-1] for child in owners[-2].children())
+    return [(made.site.caller, "its block is made here"), *roles] if in_a_block else roles
+
+
+class TrainedModel:
+    """What the optimizer holds, against which a tensor that it lacks is judged."""
+
+    def __init__(self, step: Step, evidence: Evidence) -> None:
+        self.step, self.evidence, names = step, evidence, evidence.names
+        self.trained = set(map(id, step.params))
+        names.of(step.params[0] if step.params else None)  # That finds a model with no variable.
+        members = {m: set(map(id, m.parameters())) for _, m in names.modules.values()}
+        self.models = {module: ids for module, ids in members.items() if ids & self.trained}
+        inner = {child for model in self.models for child in model.children()}
+        self.inside = set[int]().union(*(names.held_by(m) for m in self.models if m not in inner))
+        # An optimizer that was made before the watch, and has not stepped yet, holds some too.
+        others = {*evidence.record.optimizers, *(each for _, each in names.optimizers.values())}
+        self.held = {id(p) for each in others - {step.optimizer} for p in parameters_of(each)}
+
+    def reason(self, param: Tensor, read: bool) -> str | None:
+        """How `param` came to be left out, or None if that is probably meant."""
+        evidence, step, names = self.evidence, self.step, self.evidence.names
+        made = evidence.record.created.get(id(param))
+        late = made is not None and made.time > making(evidence, step).time >= 0
+        registered = any(id(param) in members for members in self.models.values())
+        if id(param) in self.held:
+            return None
+        if names.of(param) is None:
+            alias = name_of(evidence, param)
+            stored = (tensor for name, tensor in names.tensors.values() if name == alias)
+            return "converted" if alias and id(next(stored)) in self.inside else None
+        if not step.with_gradient:
+            moved_on = (late or not step.state.had_gradient) and not evidence.has_used(step)
+            return (
+                ("late" if late else "copy")
+                if moved_on and isinstance(param, nn.Parameter)
+                else None
+            )
+        if read and not late:
+            return None  # Its gradient is wanted for itself, as a measure of importance.
+        inside, in_training = id(param) in self.inside, all(m.training for m in self.models)
+        if names.is_in_eval(param) and (in_training or not inside):
+            return None  # A teacher or a fixed loss network.
+        if inside and not registered:
+            return "unregistered"
+        if registered and (late or _unfreezing(evidence, param)):
+            return "late" if late else "unfrozen"
+        if not isinstance(param, nn.Parameter):
+            return None
+        if self.trained <= self.held and not registered:
+            return "duplicate"
+        # Weights that were loaded, or that we did not see made, are probably pretrained.
+        write = evidence.record.rewrites.get(storage_of(param))
+        if made is None or (write and write.name in ("copy_", ".data=")):
+            return None
+        # Training one head on fixed features is a method, unless a group was meant to hold them.
+        groups = step.optimizer.param_groups if step.optimizer else []
+        one_head = self.trained in self.models.values() and all(g["params"] for g in groups)
+        slip = registered and not one_head
+        return "omitted" if slip or (self.models and token(param) in self.downstream) else None
+
+    @cached_property
+    def downstream(self) -> set[int]:
+        trace = self.evidence.trace
+        return trace.applied_after(tokens_of(self.step.params), range(len(trace.ops)))
+
+
+def _unfreezing(evidence: Evidence, param: Tensor | None) -> Site | None:
+    """The line that has switched `requires_grad` on since training began."""
+    trace = evidence.trace
+    index = trace.maker(param)
+    if index is None or trace.ops[index].name not in FLAG_SETTERS or trace.ops[index].tracked:
+        return None
+    return trace.site(index) if evidence.since else None

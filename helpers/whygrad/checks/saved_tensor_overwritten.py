@@ -1,0 +1,180 @@
+"""A tensor that backward needs has been overwritten, and PyTorch has noticed."""
+
+from torch import Tensor
+
+from ..analysis.failure import Failure
+from ..analysis.observation import (
+    Observation,
+    ticked,
+)
+from ..analysis.trace import Trace
+from ..compat.nodes import (
+    Node,
+    Overwrite,
+    overwrite_in,
+    saved_tensors,
+    sequence_of,
+)
+from ..compat.tensors import base_of, version_of
+from ..graph.nodes import leaves, op_name
+from ..source import quoting, search, variables
+from .framework.rule import Rule
+
+RULE = Rule("modified-in-place", "07_inplace_writes")
+
+
+@RULE.on_error("needed for gradient computation has been modified")
+def modified_in_place(failure: Failure) -> Observation:
+    trace, loss, stated = (
+        failure.trace,
+        failure.loss(failure.roots),
+        overwrite_in(failure.text),
+    )
+    node, saved = _guilty_slot(failure, stated)
+    saver = None if node is None else trace.op_of(node)
+    if saved is None and node is not None:
+        saved = _stand_in_for(trace, node, saver, stated.shape if stated else ())
+    write = _write_near(trace, saver) if saved is None else _first_write(trace, saved, node)
+    op, site = (None, None) if write is None else (trace.ops[write], trace.ops[write].site)
+
+    name = None if saved is None else failure.names.of_memory(saved)
+    name = name or variables.overwritten(site) or failure.variable(saver)
+    reader = f"`{op_name(node)}`" if node else "an operation"
+    writer = quoting.quote(site, f"`{op.name}`") if op else "something"
+    saving = (
+        trace.site(saver),
+        f"saved here, at version {stated.expected}" if stated else "saved here",
+    )
+    writing = (
+        site,
+        f"overwritten here, now version {stated.now}" if stated else "overwritten here",
+    )
+
+    related = [saving, failure.needing]
+    why = f"Backward through {reader} reads the values that the forward pass used."
+    note = "`retain_graph=True` won't help; it copies nothing."
+    if write is None or op is None:
+        fix, note = "Write to a copy, or after the backward pass.", ""
+    elif saver is not None and _was_retained(failure, saver, write):
+        fix = (
+            "Run the forward pass again after each update, and detach whatever is carried "
+            "from one iteration to the next."
+        )
+        note = "Remove `retain_graph=True`: it keeps a graph that was built on the old values."
+    elif op.name == "step":
+        why = f"The gradient of {loss} passes through these weights, as they were when it was made."
+        if (made := trace.made_at(failure.roots[0])) and not made.same_line(saving[0]):
+            related.append((made, "the loss is made here"))
+        fix = f"Run the forward pass for {loss} after the step, or its backward before it."
+        note += (
+            " Stepping through `.data` or with `fused=True` hides the error: the gradient is wrong."
+        )
+    else:
+        fix = _out_of_place(op.name)
+        layer = search.inplace_layer(op.name, failure.files())
+        related.append((layer, "probably this layer"))
+    tensor = ticked(name, f"a tensor that {reader} saved")
+    needer = "backward" if tensor == loss else loss
+    return Observation(
+        f"{writer} changed {tensor} while {needer} still needed its old value",
+        writing,
+        related,
+        names=[name],
+        why=why,
+        fix=fix,
+        note=note,
+        sought="the write",
+        roots=failure.roots,
+        marks=[
+            (node, saving),
+            (_drawn_as(saved, node), writing),
+            (failure.nodes[0] if failure.nodes else None, failure.needing),
+        ],
+    )
+
+
+def _guilty_slot(failure: Failure, stated: Overwrite | None) -> tuple[Node | None, Tensor | None]:
+    """The saved tensor that raises this very error. The engine runs the newest nodes first."""
+    nodes = sorted(failure.nodes, key=sequence_of, reverse=True)
+    for node in nodes:
+        for _, tensor, error in saved_tensors(node):
+            same = stated and error and overwrite_in(error) == stated
+            if stated and same and (tensor is None or version_of(tensor) == stated.now):
+                return node, tensor
+    # An in-place operation on a view hides what it saved.
+    return next((node for node in nodes if "CopySlices" in node.name()), None), None
+
+
+def _stand_in_for(
+    trace: Trace, node: Node, saver: int | None, shape: tuple[int, ...]
+) -> Tensor | None:
+    """Where PyTorch will not hand the tensor over: a live one of the operation, since changed."""
+    op = None if saver is None else trace.ops[saver]
+    near = [ref() for ref in (*op.inputs, *op.outputs)] if op else leaves(_below(node))
+    changed = [tensor for tensor in near if tensor is not None and version_of(tensor)]
+    fitting = [t for t in changed if sorted(t.shape) == sorted(shape)]  # It may be transposed.
+    if op is None:
+        return next(iter(fitting), None)
+    return next((t for t in fitting + changed if _first_write(trace, t, node) is not None), None)
+
+
+def _below(node: Node) -> list[Node]:
+    children = [child for child, _ in node.next_functions if child]
+    return children + [leaf for child in children for leaf, _ in child.next_functions if leaf]
+
+
+def _first_write(trace: Trace, tensor: Tensor, node: Node) -> int | None:
+    """The first write that raised `tensor`'s version after `node` was made."""
+    sequence = sequence_of(node)
+    writes = [index for index in trace.writes(tensor) if trace.ops[index].last > sequence]
+    # An in-place operation saves its result after writing it, so suspect its own write last.
+    own = [index for index in writes if trace.ops[index].first <= sequence]
+    later = [index for index in writes if index not in own and not _is_through_data(trace, index)]
+    return next(iter(later + own), None)
+
+
+def _is_through_data(trace: Trace, write: int) -> bool:
+    """Such a write raises no version."""
+    target = trace.links[write][0].parent if trace.links[write] else None
+    return target is not None and trace.ops[target].name == ".data"
+
+
+def _write_near(trace: Trace, saver: int | None) -> int | None:
+    """With no Python object left: the next write to a tensor of the operation that saved it."""
+    if saver is None:
+        return None
+    own = set(map(id, (*trace.ops[saver].inputs, *trace.ops[saver].outputs)))
+    writes = (i for i in range(saver + 1, len(trace.ops)) if trace.ops[i].detail.written)
+    return next((i for i in writes if not own.isdisjoint(map(id, trace.ops[i].outputs))), None)
+
+
+def _was_retained(failure: Failure, saver: int, write: int) -> bool:
+    """Did the failing line already run backward through this graph, and keep it?"""
+    passes = (failure.trace.ops[index] for index in failure.trace.passes if saver < index < write)
+    return any(op.site == failure.site and not op.detail.frees for op in passes)
+
+
+def _drawn_as(saved: Tensor | None, node: Node) -> Node | Tensor:
+    base = None if saved is None else base_of(saved)
+    return base if base is not None and base.is_leaf and base.requires_grad else node
+
+
+def _out_of_place(name: str) -> str:
+    if name == "__setitem__":
+        return (
+            "Write into a `.clone()`, or give the earlier operation a clone, or build the "
+            "result with `torch.stack` or `torch.where`."
+        )
+    if name in ("add_", "sub_", "mul_", "div_") or name.startswith("__i"):
+        return (
+            "Make a new tensor: `x = x + y`, not `x += y` or `x.add_(y)`; or write after backward."
+        )
+    if name.endswith("_") and callable(getattr(Tensor, name[:-1], None)):
+        return f"Use `{name[:-1]}`, which makes a new tensor, or write after the backward pass."
+    if name.endswith("_"):
+        return "Write after the backward pass, or give the earlier operation a `.clone()`."
+    if name.startswith("embedding"):
+        return (
+            "`max_norm` rescales the table at each lookup. Look up first, or use `weight.clone()`."
+        )
+    return f"Drop `inplace=True` or `out=` from this `{name}`, so that its result is a new tensor."

@@ -1,0 +1,116 @@
+"""An optimizer's parameter is never used, or what it computes never reaches the loss."""
+
+import sys
+from collections.abc import Iterator
+
+from torch import Tensor, nn
+
+from ..analysis.evidence import Evidence
+from ..analysis.names import summary
+from ..analysis.observation import (
+    LONG,
+    Observation,
+    Role,
+    sampled,
+)
+from ..analysis.trace import token, tokens_of
+from ..analysis.training import Step, tensors
+from ..record.history import RING
+from ..source.sites import LIBRARY, OWNERS
+from .framework.rule import Rule
+
+RULE = Rule(
+    "no-gradient", "10_parameters_that_never_train", LONG, ("cut_off_parameter", "gradient_cleared")
+)
+CONTAINERS = (nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
+
+
+@RULE.on("step")
+def unused(step: Step, evidence: Evidence) -> Iterator[Observation]:
+    recent = evidence.account.recent
+    found = [
+        leaf
+        for leaf in step.without_gradient
+        if leaf.missed == 3 and not (leaf.steps or leaf.explained)
+        if not (leaf.discarded and leaf.discarded.cleared_at)
+    ]
+    # Where the whole gradient goes to other tensors, it is those that the optimizer lacks.
+    if not found or (step.left_out and not step.with_gradient):
+        return
+    if recent:
+        used = _used(evidence) | tokens_of(tensors(step.with_gradient))
+        found = [leaf for leaf in found if _looks_forgotten(evidence, leaf.param(), used)]
+    if params := tensors(found):
+        names, (cause, related, why, fix) = evidence.named(params), _reason(step, evidence, params)
+        yield Observation(
+            f"no gradient reaches {summary(names)}",
+            cause,
+            [*related, (step.site, "nothing to apply here")],
+            names=names,
+            why=why,
+            fix=fix,
+            note=evidence.if_not_meant_to_train(step),
+            roots=recent[-1].roots() if recent else [],
+            marks=sampled(params, "no gradient"),
+            count=3,
+            about=found,
+            holds=evidence.account.gradients.stay_untrained(found),
+        )
+
+
+def _reason(
+    step: Step, evidence: Evidence, params: list[Tensor]
+) -> tuple[Role, list[Role], str, str]:
+    trace, recent, stepping = (
+        evidence.trace,
+        evidence.account.recent,
+        (step.site, "nothing to apply here"),
+    )
+    if not recent:
+        return stepping, [], "No backward pass comes before the step.", "Call `backward()` first."
+    made = evidence.record.created.get(id(params[0]))
+    cause = (made.site, "made here") if made and made.site else stepping
+    compiled = any(backward.compiled for backward in recent)
+    in_graph = [use for index in trace.passes for use in trace.uses_in_pass(index, params)]
+    if in_graph and not compiled and all(trace.ops[use].detail.function for use in in_graph):
+        why = "Probably this Function's `backward` returns None for it, or it is not an argument."
+        fix = "Pass it to `apply`, and return its gradient in the same position."
+        return (trace.site(in_graph[0]), "used here"), [], why, fix
+    reached = evidence.named(tensors(recent[-1].reached))
+    instead = f" The loss reaches {summary(reached)}." if reached else ""
+    if uses := trace.uses(tokens_of(params)):
+        why = f"It is used, but its result does not reach the loss.{instead}"
+        return cause, [(trace.site(uses[0]), "used here")], why, "Keep and use its result."
+    if not compiled and evidence.overflowed:
+        why = f"We keep only the last {RING:,} operations. Its use, or a cut, may be older."
+        return cause, [], why, "Run it once with a shorter sequence to get the line."
+    if compiled or not tokens_of(tensors(recent[-1].reached)) <= _used(evidence):
+        why = (
+            "No use of it was recorded, but we cannot see inside compiled code: a cut may be there."
+        )
+        return cause, [], why, "Run it once with `whygrad run --eager` to get the line."
+    return cause, [], f"The forward pass does not use it.{instead}", "Call it in the forward pass."
+
+
+def _used(evidence: Evidence) -> set[int]:
+    ops = (op for op in evidence.trace.ops if op.made_nodes or op.detail.function)
+    return {id(ref) for op in ops for ref in op.tracked}
+
+
+def _looks_forgotten(evidence: Evidence, param: Tensor | None, used: set[int]) -> bool:
+    """False for a part that its model uses only sometimes: an expert, a head, a library's spare."""
+    if param is None or not param.requires_grad or evidence.names.of(param) is None:
+        return False
+    owners = evidence.names.owners(param)
+    if any(_is_a_librarys(owner) for owner in owners):
+        return False
+    # The members of a container are picked by index or key, so one may rightly wait its turn.
+    containers = (owner for owner in owners if isinstance(owner, CONTAINERS))
+    return token(param) in used or all(
+        used.isdisjoint(tokens_of(c.parameters())) for c in containers
+    )
+
+
+def _is_a_librarys(module: nn.Module) -> bool:
+    modules = (sys.modules.get(kind.__module__) for kind in type(module).__mro__)
+    return any(OWNERS[getattr(each, "__file__", None) or ""] is LIBRARY for each in modules)
