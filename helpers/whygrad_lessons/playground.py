@@ -49,8 +49,9 @@ class Run:
 
     def html(self, digits: bool) -> str:
         pictures = " ".join(picture.html() for picture in self.pictures.values())
+        caption = "The graph earlier on, at the last <code>show</code>:<br>" if pictures else ""
         summary = self.verdict_html() + self.gradients_html(digits)
-        return f"{summary}<div>{pictures}</div>{self.findings_html()}"
+        return f"{summary}<div>{caption}{pictures}</div>{self.findings_html()}"
 
     def findings_html(self) -> str:
         return "".join(finding._repr_html_() for finding in self.findings)
@@ -244,4 +245,5 @@ def _heading(text: str) -> str:
 
 def _block(text: str, colour: str) -> str:
     style = f"border-left:4px solid {colour};margin:6px 0;padding:2px 10px;line-height:1.35"
-    return f'<pre style="{style};font-family:monospace;white-space:pre-wrap">{escape(text)}</pre>'
+    style += ";font-family:monospace;white-space:pre-wrap;word-break:normal"
+    return f'<pre style="{style}">{escape(text)}</pre>'
