@@ -4,11 +4,21 @@ import pytest
 import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
-from whygrad import assert_flow, draw, flow, watch, why_no_grad
+from whygrad import (
+    assert_flow,
+    compare_gradients,
+    draw,
+    flow,
+    gradient_stats,
+    loss_shares,
+    watch,
+    why_no_grad,
+)
 
 
 @pytest.fixture
 def gan():
+    torch.manual_seed(0)
     return nn.Linear(2, 2), nn.Linear(2, 1), torch.randn(4, 2)
 
 
@@ -31,17 +41,61 @@ def test_flow_finds_names_and_tells_frozen_and_partial_apart(gan):
     assert "&lt;b&gt;" in flow({"<b>": loss}, G)._repr_html_()
 
 
-def test_flow_does_not_call_a_checkpointed_layer_unreached(gan):
+@pytest.mark.parametrize("wrap", [lambda layer: layer, lambda layer: lambda x: layer(x)])
+def test_nothing_is_claimed_of_what_a_reentrant_checkpoint_may_hide(gan, wrap):
     G, D, z = gan
-    z.requires_grad_()
-    losses = {
-        "layer": checkpoint(G, z, use_reentrant=True).sum(),
-        "function": checkpoint(lambda x: G(x), z, use_reentrant=True).sum(),
-    }
-    assert flow(losses, {"G": G, "D": D}).rows()[1:] == [
-        ["layer", "yes", "no"],
-        ["function", "unknown", "unknown"],
-    ]
+    G.forgotten = nn.Linear(2, 2)
+    loss = D(checkpoint(wrap(G), z.requires_grad_(), use_reentrant=True)).sum()
+    table = flow({"loss": loss}, {"G": G, "forgotten": G.forgotten, "D": D})
+    assert table.rows()[1] == ["loss", "unknown", "unknown", "yes"]
+    assert (table["loss", "G"], table["loss", "D"]) == (None, True)
+    assert_flow(loss, reaches=[D, z])
+    for claim in ({"reaches": G.forgotten}, {"avoids": G.weight}):
+        with pytest.raises(AssertionError, match=r"cannot tell.*use_reentrant=False"):
+            assert_flow(loss, **claim)
+    report = why_no_grad(loss, G)
+    assert report.findings == [] and "cannot tell" in str(report)
+
+
+def test_a_module_without_parameters_is_not_frozen(gan):
+    G, _, z = gan
+    table = flow({"loss": G(z)}, {"drop": nn.Dropout(), "G": G})
+    assert table.rows()[1] == ["loss", "no parameters", "yes"]
+
+
+@pytest.mark.parametrize(
+    "detached",
+    [
+        lambda model: model.state_dict(),
+        lambda model: dict(model.state_dict()),
+        lambda model: [param.data for param in model.parameters()],
+    ],
+)
+def test_a_state_dict_stands_for_its_parameters(gan, detached):
+    G, D, z = gan
+    net = nn.Sequential(nn.BatchNorm1d(2), D)
+    loss = net(G(z).detach()).sum()
+    assert why_no_grad(loss, detached(net)).findings == []
+    assert "not in the graph" in str(why_no_grad(loss, detached(G)))
+    assert flow({"loss": loss}, detached(net)).rows()[1] == ["loss", *["yes"] * 4]
+    assert_flow(loss, reaches=detached(net), avoids=detached(G))
+    with pytest.raises(AssertionError, match="leaks into"):
+        assert_flow(loss, avoids=detached(net))
+
+
+def test_where_it_cannot_stand_for_them_a_state_dict_is_refused(gan):
+    G, _, z = gan
+    loss, state = G(z).sum(), G.state_dict()
+    for call in (
+        lambda: assert_flow(loss, avoids={"G": state}),
+        lambda: draw(loss, state),
+        lambda: gradient_stats(state),
+        lambda: loss_shares({"loss": loss}, state),
+        lambda: compare_gradients(loss.clone, loss.clone, state),
+    ):
+        with pytest.raises(TypeError, match="pass the module itself"):
+            call()
+    assert "reached" in str(draw(loss, G.state_dict(keep_vars=True)))
 
 
 def test_assert_flow_names_the_cut_and_the_leak(gan):
@@ -115,6 +169,12 @@ def test_an_op_stops_the_gradient_only_if_its_derivative_is_zero(gan, op, flat):
 
 def test_what_only_enters_compiled_code_is_not_said_to_be_reached_for_sure(gan):
     G, D, z = gan
-    loss = torch.compile(lambda: D(G(z)).sum(), backend="aot_eager")()
-    assert "probably" in str(flow({"loss": loss}, {"G": G}))
+    outside = nn.Linear(1, 1)
+    loss = outside(torch.compile(lambda: D(G(z).detach()), backend="aot_eager")()).sum()
+    table = flow({"loss": loss}, {"G": G, "outside": outside})
+    assert table.rows()[1] == ["loss", "probably", "yes"]
     assert "compiled code" in str(why_no_grad(loss, G))
+    assert_flow(loss, reaches=outside)
+    for claim in ({"reaches": G}, {"avoids": G}):
+        with pytest.raises(AssertionError, match=r"cannot tell.*force_eager"):
+            assert_flow(loss, **claim)

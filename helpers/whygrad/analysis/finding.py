@@ -11,6 +11,7 @@ from torch import distributed
 
 from ..graph.nodes import leaves, named_tensors, node_of, walk
 from ..pictures.fault import outline_fault
+from ..pictures.ops import Mark
 from ..pictures.outline import Outline
 from ..report.findings import Finding, launcher_rank
 from ..source import quoting, variables
@@ -62,7 +63,11 @@ def _outline(seen: Observation, evidence: Evidence, names: list[str]) -> Outline
         for name, model in evidence.names.models().items()
         if any(id(t) in involved or n in names for n, t in named_tensors(model, name))
     }
-    marks = [(at, _caption(role)) for at, role in seen.marks if at is not None]
+    marks = [
+        Mark(at, _caption(role), stopped_backward=at is seen.stopped_at)
+        for at, role in seen.marks
+        if at is not None
+    ]
     cuts = [(above, below, _caption(role)) for above, below, role in seen.cuts]
     return outline_fault(tips, models, marks, cuts)
 

@@ -44,6 +44,7 @@ class Observation:
     roots: Sequence[Tensor | None] = ()
     marks: Sequence[Any] = ()
     cuts: Sequence[Any] = ()
+    stopped_at: Any = None  # the marked node at which a backward pass raised
 
     # For the scheduler.
     wait: Wait | None = None  # in place of the rule's

@@ -12,11 +12,11 @@ from .observation import NOWHERE, Observation
 from .trace import tokens_of
 
 
-def unreached(evidence: Evidence, output: Tensor, targets: dict[str, Tensor]) -> Observation | None:
-    """Why `output` gives some of `targets` no gradient, or None if it reaches them all."""
-    reach, loss = Reach(output), evidence.loss([output], "the output")
+def unreached(evidence: Evidence, reach: Reach, targets: dict[str, Tensor]) -> Observation | None:
+    """Why the output gives some of `targets` no gradient, or None if it may reach them all."""
+    output, loss = reach.output, evidence.loss([reach.output], "the output")
     trainable = {name: tensor for name, tensor in targets.items() if tensor.requires_grad}
-    missed = {name: t for name, t in (trainable or targets).items() if t not in reach}
+    missed = {n: t for n, t in (trainable or targets).items() if not (t in reach or reach.doubt(t))}
     if not missed:
         return None
     evidence.record.note_flat(reach.nodes)
@@ -33,8 +33,6 @@ def unreached(evidence: Evidence, output: Tensor, targets: dict[str, Tensor]) ->
         why = f"Every path to it goes through `{flat}`, which {text}."
     else:
         why = f"It is not in the graph of {loss}." if reach.nodes else f"{loss} has no graph."
-        if not reach.complete:
-            why += " A reentrant checkpoint may hide it there; pass `use_reentrant=False` to see."
         fix = "Check that it is used, and look for `detach`, `no_grad`, `.item()` or a cast."
         note = "No cut was recorded." if evidence.watched else evidence.not_observed("any cut")
     return Observation(
@@ -49,12 +47,10 @@ def unreached(evidence: Evidence, output: Tensor, targets: dict[str, Tensor]) ->
     )
 
 
-def leak(evidence: Evidence, output: Tensor, targets: dict[str, Tensor]) -> Observation | None:
-    """How `output` reaches some of `targets`, or None if it reaches none."""
-    reach, trace = Reach(output), evidence.trace
-    hit = {name: tensor for name, tensor in targets.items() if tensor in reach}
-    if not hit and not reach.complete:
-        raise ValueError("a reentrant checkpoint hides part of the graph; pass use_reentrant=False")
+def leak(evidence: Evidence, reach: Reach, targets: dict[str, Tensor]) -> Observation | None:
+    """How the output reaches some of `targets`, or None if it may reach none."""
+    output, trace = reach.output, evidence.trace
+    hit = {name: t for name, t in targets.items() if t in reach and not reach.doubt(t)}
     if not hit:
         return None
     uses = trace.uses(tokens_of(hit.values()), trace.history([trace.maker(output)]))

@@ -70,6 +70,7 @@ def _carried_over(failure: Failure, reuse: Reuse) -> Observation:
         note=f"{_RETAIN} {harm}",
         roots=failure.roots,
         marks=[(reuse.node, freeing), (failure.nodes[0], failure.needing)],
+        stopped_at=reuse.node,
     )
 
 
@@ -111,6 +112,7 @@ def _shared(failure: Failure, reuse: Reuse) -> Observation:
         lesson="03_retain_graph_disjoint_optimizers",
         roots=failure.roots,
         marks=[(reuse.node, freeing), (failure.nodes[0], failure.needing)],
+        stopped_at=reuse.node,
     )
 
 

@@ -7,6 +7,7 @@ from functools import cache
 from torch import Tensor, nn
 from torch.autograd.graph import get_gradient_edge
 
+from ..compat.modules import is_detached_state_dict
 from ..compat.nodes import Node, ease_release, gives_complex, output_shapes, saved_option
 from ..compat.sharding import note_sharded
 
@@ -85,6 +86,7 @@ def named_tensors(
         note_sharded(params)
         yield from params.named_parameters(prefix, remove_duplicate=remove_duplicate)
     elif isinstance(params, Mapping):
+        refuse_state_dict(params)
         for name, value in params.items():
             path = f"{prefix}.{name}" if prefix else str(name)
             yield from named_tensors(value, path, remove_duplicate)
@@ -93,6 +95,11 @@ def named_tensors(
             f"{prefix or 'params'} is a {type(params).__name__}; expected a module, a tensor, "
             "or a dict of names to modules or tensors"
         )
+
+
+def refuse_state_dict(params: Mapping[str, object]) -> None:
+    if is_detached_state_dict(params):
+        raise TypeError("a state_dict() holds detached tensors; pass the module itself")
 
 
 def op_name(node: Node) -> str:

@@ -1,43 +1,49 @@
 """Which tensors a loss's gradient reaches."""
 
-from typing import Any
-
-from torch import Tensor, nn
+from torch import Tensor
 from torch.autograd.graph import get_gradient_edge
 
-from ..compat.nodes import any_compiled, is_reentrant_checkpoint
+from ..compat.nodes import Node, any_compiled, is_reentrant_checkpoint
 from ..compat.sharding import shard_and_copy
-from .nodes import flat_nodes, flowing, leaves, node_of, walk
+from .nodes import flat_nodes, leaves, node_of, walk
+
+IN_COMPILED = (
+    "It enters compiled code, where a cut cannot be seen. Run the forward pass under "
+    '`torch.compiler.set_stance("force_eager")`.'
+)
+IN_CHECKPOINT = "A reentrant checkpoint hides part of the graph. Pass `use_reentrant=False`."
 
 
 class Reach:
     """Found from the graph alone, with no backward pass."""
 
     def __init__(self, output: Tensor) -> None:
-        root = node_of(output)
-        self.nodes = walk([root])
-        live = flowing([root], self.nodes)
-        self.flat = flat_nodes(live)
-        self.edges = {edge for n in live if n not in self.flat for edge in n.next_functions}
-        self.edges |= {get_gradient_edge(output)[:2]} if root else set()
-        self.leaves = set(map(id, leaves(live)))
-        self.compiled = any_compiled(live)
-        # A reentrant checkpoint keeps its weights out of the graph.
-        regions = [n.run_function for n in live if is_reentrant_checkpoint(n)]
-        regions = [getattr(run, "func", run) for run in regions]
-        layers = [run for run in (_layer(run) for run in regions) if run is not None]
-        self.hidden = {id(param) for layer in layers for param in layer.parameters()}
-        self.complete = len(layers) == len(regions)
+        self.output = output
+        self.nodes = walk([node_of(output)])
+        flat = flat_nodes(self.nodes)
+        live, self._reached = self._until(flat)
+        self.flat = flat.intersection(live)
+        self.complete = not any(map(is_reentrant_checkpoint, live))
+        compiled = {node for node in live if any_compiled([node])}
+        self._surely_reached = self._until(flat | compiled)[1] if compiled else self._reached
 
     def __contains__(self, tensor: Tensor) -> bool:
-        if not tensor.requires_grad:
-            return False
-        if tensor.is_leaf:
-            return id(tensor) in self.hidden or id(shard_and_copy(tensor)[1]) in self.leaves
-        return get_gradient_edge(tensor)[:2] in self.edges
+        return _key(tensor) in self._reached
+
+    def doubt(self, tensor: Tensor) -> str:
+        """Why `tensor in self` may be wrong, or "" if it is certain."""
+        if tensor in self:
+            return "" if _key(tensor) in self._surely_reached else IN_COMPILED
+        return IN_CHECKPOINT if tensor.requires_grad and not self.complete else ""
+
+    def _until(self, stop: set[Node]) -> tuple[list[Node], set[object]]:
+        """The nodes up to those in `stop`, and the keys of the tensors that they reach."""
+        nodes = walk([node_of(self.output)], stop)
+        edges = {edge for node in nodes if node not in stop for edge in node.next_functions}
+        return nodes, {*edges, *map(id, leaves(nodes)), _key(self.output)} - {None}
 
 
-def _layer(run: Any) -> nn.Module | None:
-    if getattr(run, "__name__", "") in ("forward", "_wrapped_call_impl", "__call__"):
-        run = getattr(run, "__self__", None)
-    return run if isinstance(run, nn.Module) else None
+def _key(tensor: Tensor) -> object:
+    if not tensor.requires_grad:
+        return None
+    return id(shard_and_copy(tensor)[1]) if tensor.is_leaf else get_gradient_edge(tensor)[:2]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ..compat.nodes import Node, output_shapes, overwrite_in, saved_tensors, sequence_of
 from ..compat.sharding import note_sharded, shard_and_copy
 from ..compat.tensors import version_of
-from ..graph.nodes import Params, flat_nodes, named_tensors, op_name, walk
+from ..graph.nodes import Params, flat_nodes, named_tensors, op_name, refuse_state_dict, walk
 from ..graph.norms import measure
 from .outline import IN_CHECKPOINT, Leaf, Path, Shape
 
@@ -63,11 +63,11 @@ class OpGraph:
         self._copy(dict.fromkeys(n for n in map(_node, ends) if not isinstance(n, Tensor)))
         self.ops = [op for op in self.nodes.values() if isinstance(op, Op)]
         self._title_inner_tensors(roots)
-        self._stops = {op for op in self.ops if op.overwritten}
+        self._stops = set()  # where a backward pass raised
         for target, caption, stopped_backward in starmap(Mark, marks):
-            self._find(target).captions += (caption,)
-            if stopped_backward or caption.startswith("freed"):
-                self._stops.add(self._find(target))
+            (marked := self._find(target)).captions += (caption,)
+            if stopped_backward or getattr(marked, "overwritten", False):
+                self._stops.add(marked)
         self.cuts = [(self._find(a), b and self._find(b), caption) for a, b, caption in cuts]
         self.roots = {
             name: [self._find(x) for x in group if getattr(x, "requires_grad", x is not None)]
@@ -86,6 +86,7 @@ class OpGraph:
 
     def _name(self, params: Any, path: Path, seen: set) -> Iterator[tuple[Path, Tensor]]:
         if isinstance(params, Mapping):
+            refuse_state_dict(params)
             for name, value in params.items():
                 yield from self._name(value, (*path, *str(name).split(".")), seen)
         elif isinstance(params, nn.Module):
