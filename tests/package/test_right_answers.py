@@ -68,7 +68,7 @@ def findings_of(loss_of, params, steps=8):
         optimizer = torch.optim.SGD(params, lr=0.01)
         for _ in range(steps):
             optimizer.zero_grad()
-            loss_of().backward()
+            (loss := loss_of()).backward()  # noqa: F841  (a picture needs it alive)
             optimizer.step()
     return report.findings
 
@@ -79,7 +79,7 @@ def findings_of(loss_of, params, steps=8):
 def test_a_flat_operation_is_known_by_its_node(flat):
     body, head = nn.Linear(2, 2), nn.Linear(2, 1)
     params = [*body.parameters(), *head.parameters()]
-    (finding,) = findings_of(lambda: head(flat(body(torch.ones(2)))), params)
+    (finding,) = findings_of(lambda: head(flat(body(torch.ones(1, 2)))), params)
     assert "derivative of zero" in finding.why and "flat(" in finding.cause.source
 
 

@@ -89,7 +89,9 @@ class Account:
             self.gradients.apply(step)
             passes = step.passes if step.with_gradient else step.backwards
             reached = dict.fromkeys(leaf for backward in passes for leaf in backward.reached)
-            step.left_out = self.gradients.untouched(list(reached))
+            # A later stage may leave out what has trained, if it trains something else.
+            suspects = [leaf for leaf in reached if not (leaf.steps and step.with_gradient)]
+            step.left_out = self.gradients.untouched(suspects)
             for leaf in step.left_out:
                 leaf.idle += 1
             self._finish(step)

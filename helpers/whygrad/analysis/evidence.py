@@ -8,7 +8,7 @@ from types import FrameType
 from torch import Tensor
 
 from ..compat.nodes import Node
-from ..record.history import RING, Record
+from ..record.history import RING, Moment, Record
 from ..report.findings import Watched
 from ..source import variables
 from ..source.sites import OURS, OWNERS, USER, Site
@@ -79,6 +79,10 @@ class Evidence:
 
     def site_of(self, node: Node) -> Site | None:
         return self.trace.site(self.trace.op_of(node))
+
+    def optimizer_made(self, step: Step) -> Moment:
+        """When and where. Before the watch, or with no optimizer, that is time -1 and no line."""
+        return self.record.optimizers[step.optimizer] if step.optimizer else Moment(-1, None)
 
     def has_used(self, step: Step) -> bool:
         """Has the forward pass since the previous step used any of this one's parameters?"""

@@ -98,7 +98,6 @@ class Gradients:
 
     def untouched(self, leaves: list[LeafState]) -> list[LeafState]:
         """Those that nothing acts on: no optimizer, and no write by hand."""
-        leaves = [leaf for leaf in leaves if not leaf.steps]
         held = set(map(id, self.record.optimized())) if leaves else set()
         return [
             leaf
@@ -107,8 +106,9 @@ class Gradients:
             or not (leaf.key in held or self.written_since(leaf.param(), leaf.first_seen))
         ]
 
-    def all_untouched(self, leaves: list[LeafState]) -> bool:
-        return len(self.untouched(leaves)) == len(leaves)
+    def stay_left_out(self, leaves: list[LeafState]) -> Callable[[], bool]:
+        untrained = self.stay_untrained(leaves)
+        return lambda: untrained() and len(self.untouched(leaves)) == len(leaves)
 
     def stay_untrained(self, leaves: list[LeafState]) -> Callable[[], bool]:
         """A test that none of these has since had a gradient applied, or been set by hand."""

@@ -3,7 +3,6 @@
 from torch import Tensor
 
 from ..graph.nodes import leaves, walk
-from ..record.history import Moment
 from .evidence import Evidence
 from .names import summary
 from .observation import NOWHERE, Observation, Role, sampled
@@ -14,11 +13,11 @@ def left_out(
     step: Step, evidence: Evidence, found: list[LeafState], roles: list[Role], why: str, fix: str
 ) -> Observation:
     """The first of `roles` that has a line is the cause."""
-    params, trace = tensors(found), evidence.trace
+    params, trace = evidence.names.in_order(tensors(found)), evidence.trace
     names = list(filter(None, (name_of(evidence, param) for param in params)))
     uses = trace.uses({id(found[0].param)})
     roles = [*roles, (trace.site(uses[0]) if uses else None, "used here")]
-    roles.append((making(evidence, step).site or step.site, "left out here"))
+    roles.append((evidence.optimizer_made(step).site or step.site, "left out here"))
     cause, *related = [role for role in roles if role[0]] or [NOWHERE]
     return Observation(
         f"no optimizer holds {summary(names, 'a layer of the model')}, "
@@ -32,11 +31,6 @@ def left_out(
         roots=[*evidence.account.recent, *reversed(step.passes)][-1].roots(),
         marks=sampled(params, "in no optimizer"),
     )
-
-
-def making(evidence: Evidence, step: Step) -> Moment:
-    """That of the step's optimizer. Its time is -1 if it came before the watch."""
-    return evidence.record.optimizers[step.optimizer] if step.optimizer else Moment(-1, None)
 
 
 def name_of(evidence: Evidence, leaf: Tensor) -> str | None:

@@ -56,6 +56,11 @@ class Names:
         found = self.tensors.get(id(tensor))
         return found[0] if found else None
 
+    def in_order(self, tensors: list[Tensor]) -> list[Tensor]:
+        """As their model lists them."""
+        places = {key: place for place, key in enumerate(self.tensors)}
+        return sorted(tensors, key=lambda tensor: places.get(id(tensor), 0))
+
     def of_memory(self, tensor: Tensor) -> str | None:
         """A name for what `tensor` is a view or an alias of: a Linear saves `weight.t()`."""
         storage = storage_of(tensor)

@@ -22,7 +22,10 @@ RULE = Rule("not-optimized", "10_parameters_that_never_train", Wait(LONG.times, 
 @RULE.on("backward-end")
 def never_steps(backward: Backward, evidence: Evidence) -> Iterator[Observation]:
     account = evidence.account
-    earlier = account.recent[-2] if len(account.recent) > 1 else backward
+    same_line = [each for each in account.recent if each.op.site == backward.op.site]
+    if len(same_line) < 2:
+        return
+    earlier = same_line[-2]
     for optimizer, made in list(evidence.record.optimizers.items()):
         mine = (
             set() if account.state_of(optimizer).steps else set(map(id, parameters_of(optimizer)))
@@ -45,7 +48,8 @@ def _observation(
     made: Site | None,
     found: list[LeafState],
 ) -> Observation:
-    names, title = evidence.named(tensors(found)), evidence.names.of_optimizer(optimizer)
+    names = evidence.named(evidence.names.in_order(tensors(found)))
+    title = evidence.names.of_optimizer(optimizer)
     computing = (backward.op.site, "computed here")
     untrained, trace = evidence.account.gradients.stay_untrained(found), evidence.trace
     passes = [index for index in trace.passes if trace.ops[index].site == backward.op.site]

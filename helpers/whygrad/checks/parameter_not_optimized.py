@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from torch import Tensor, nn
 
 from ..analysis.evidence import Evidence
-from ..analysis.left_out import left_out, making, name_of
+from ..analysis.left_out import left_out, name_of
 from ..analysis.observation import (
     LONG,
     Observation,
@@ -80,14 +80,14 @@ def not_optimized(step: Step, evidence: Evidence) -> Iterator[Observation]:
     for reason, found in groups.items():
         why, fix, wait = REASONS[reason]
         seen = left_out(step, evidence, found, _roles(step, evidence, reason, found[0]), why, fix)
-        holds = partial(evidence.account.gradients.all_untouched, found)
+        holds = evidence.account.gradients.stay_left_out(found)
         yield replace(seen, wait=wait, count=2, about=found, holds=holds)
 
 
 def _roles(step: Step, evidence: Evidence, reason: str, leaf: LeafState) -> list[Role]:
     if reason == "unfrozen":
         return [(_unfreezing(evidence, leaf.param()), "unfrozen here")]
-    if reason in ("omitted", "duplicate") and (site := making(evidence, step).site):
+    if reason in ("omitted", "duplicate") and (site := evidence.optimizer_made(step).site):
         # Nothing is wrong with how the layer was made.
         return [(site, "left out here"), (step.site, "this step does not update it")]
     made = evidence.record.created.get(leaf.key) if leaf.is_parameter else None
@@ -120,7 +120,7 @@ class TrainedModel:
         """How `param` came to be left out, or None if that is probably meant."""
         evidence, step, names = self.evidence, self.step, self.evidence.names
         made = evidence.record.created.get(id(param))
-        late = made is not None and made.time > making(evidence, step).time >= 0
+        late = made is not None and made.time > evidence.optimizer_made(step).time >= 0
         registered = any(id(param) in members for members in self.models.values())
         if id(param) in self.held:
             return None
