@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .analysis.account import Account
 from .analysis.failure import Failure
+from .analysis.sampling import Sampler
 from .checks import LESSONS, RULES
 from .checks.framework.errors import checks_for, diagnose
 from .checks.framework.rule import Rule
@@ -94,10 +95,12 @@ class Watch:
         ignore: str | Iterable[str] = (),
         show: Callable[[Finding], None] = display.show,
         on_change: Callable[[], object] = tuple,  # called when the findings have changed
+        plotted: bool = False,  # Sample every step at first, since the plots will be looked at.
     ) -> None:
         self.ignored, self.show, self.on_change = Ignored(ignore, LESSONS), show, on_change
         self.watched = Watched()
         self.report = Report(watched=self.watched)
+        self.sampler = Sampler(stride=1 if plotted or display.in_notebook() else 25)
         self.depth = 0
         self.published: dict[object, Finding] = {}  # by identity
         self.shown_inside: set[object] = set()
@@ -108,7 +111,7 @@ class Watch:
             outer, self.crashed = patches.current(), False
             self.recorder = outer or Recorder(self._stopped)
             self.scheduler = Scheduler(
-                self.recorder.record, RULES, self, self.watched, self._switched_off
+                self.recorder.record, RULES, self, self.watched, self.sampler, self._switched_off
             )
             self.recorder.record.listeners.append(self.scheduler)
             self.recorder.watches.append(self)
@@ -156,6 +159,7 @@ class Watch:
         scheduler, safely = self.scheduler, self.recorder.safely
         safely(scheduler.errors.release, error, scheduler.account)
         undecided = safely(scheduler.conclude, CUT_SHORT if self.crashed else least) or []
+        self.report.history = safely(self.sampler.curves)
         self.watched.undecided = [each.message for each in undecided if each not in self.ignored]
 
     def look_again(self) -> None:

@@ -31,6 +31,7 @@ class Account:
             Gradients(record, watched),
             LiveGraphs(record),
         )
+        self.watched = watched
         self.optimizers: WeakKeyDictionary[Optimizer, OptimizerState] = WeakKeyDictionary()
         self.recent: deque[Backward] = deque(maxlen=16)  # the passes that were followed closely
         self.latest: deque[Backward] = deque(maxlen=16)  # all passes

@@ -25,6 +25,7 @@ class Settings:
     strict: bool
     steps: int | None
     eager: bool
+    html: str | None
 
 
 class Run:
@@ -70,7 +71,7 @@ class Run:
             return
         if self.settings.eager:  # Switching Dynamo off instead would rename `state_dict` keys.
             torch.compiler.set_stance("force_eager")
-        self.watch = Watch(self.settings.ignore, self._show)
+        self.watch = Watch(self.settings.ignore, self._show, plotted=bool(self.settings.html))
         self.files.report = self.running.enter_context(self.watch)
         if self.settings.steps:
             StepLimit(self.watch.recorder, self.settings.steps, self._end_at_once)

@@ -23,3 +23,4 @@ class FindingData:
     rank: int | None = None
     outline: Outline | None = field(default=None, repr=False, compare=False)
     heading: str = ""  # of the section of `lesson` that teaches this
+    step: int | None = None  # the optimizer step at which it was first seen, counted from 1

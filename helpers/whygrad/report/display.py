@@ -8,9 +8,12 @@ from .findings import Finding
 from .text import finding_text
 
 
+def in_notebook() -> bool:
+    return hasattr(getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)(), "kernel")
+
+
 def show(finding: Finding) -> None:
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    if hasattr(shell, "kernel"):
+    if in_notebook():
         sys.modules["IPython"].display.display(finding)
     else:
         colour = False

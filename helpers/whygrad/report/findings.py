@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field
 
+from ..formatting import prose
+from ..pictures.curves import Curves
 from ..pictures.picture import Picture
 from .data import FindingData
-from .html import finding_html
+from .html import finding_html, history_html
 from .text import finding_text
 from .watched import Watched
 
@@ -41,6 +43,7 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     remark: str = "No findings."  # what to say when there are none
     watched: Watched | None = None  # None for the answer to a question
+    history: Curves | None = field(default=None, compare=False)  # samples of the run
 
     def __repr__(self) -> str:
         if self.findings:
@@ -48,4 +51,7 @@ class Report:
         return self.remark if self.watched is None else f"{self.remark} {self.watched}"
 
     def _repr_html_(self) -> str | None:
-        return "".join(finding._repr_html_() for finding in self.findings) or None
+        findings = "".join(finding._repr_html_() for finding in self.findings)
+        summary = str(self.watched) if self.findings else repr(self)
+        plot = history_html(self.history, self.findings)
+        return f"{findings}<p>{prose(summary)}</p>{plot}" if self.watched else findings or None

@@ -1,9 +1,12 @@
 """Findings as HTML. Only inline styles, since an untrusted notebook strips the rest."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from html import escape
 from pathlib import Path
 
 from ..formatting import EXCERPT, prose
+from ..pictures.curves import CurvePlot, Curves
 from ..pictures.picture import Picture
 from . import text
 from .data import FindingData
@@ -34,6 +37,15 @@ def finding_html(finding: FindingData, link: bool = True) -> str:
         + _picture(finding)
         + "</div>"
     )
+
+
+def history_html(history: Curves | None, findings: Sequence[FindingData]) -> str:
+    """The plots of a run, if it was long enough to draw a line."""
+    if history and any(len(line) > 1 for panel in history.values() for line in panel.values()):
+        marks = [(finding.step, finding.kind) for finding in findings if finding.step]
+        with suppress(ImportError):  # The text stands without matplotlib.
+            return CurvePlot(history, marks).html()
+    return ""
 
 
 def _picture(finding: FindingData) -> str:

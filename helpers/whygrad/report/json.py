@@ -31,6 +31,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "fix": finding.fix,
         "note": finding.note,
         "count": finding.count,
+        "step": finding.step,
         "rank": finding.rank,
         "lesson": f"{finding.lesson}.ipynb",
     }

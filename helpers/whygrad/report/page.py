@@ -4,7 +4,7 @@ from html import escape
 
 from ..formatting import prose
 from .findings import Report
-from .html import finding_html
+from .html import finding_html, history_html
 
 PAGE = "font-family:system-ui,sans-serif;max-width:64em;margin:2em auto;padding:0 1em"
 
@@ -18,5 +18,6 @@ def report_page(report: Report, title: str) -> str:
         f"<title>whygrad: {escape(title)}</title></head>"
         f'<body style="{PAGE}">'
         f"<h1>whygrad: {escape(title)}</h1><p>{prose(str(report.watched or ''))}</p>"
-        f"{body or escape(report.remark)}</body></html>\n"
+        f"{body or escape(report.remark)}{history_html(report.history, report.findings)}"
+        "</body></html>\n"
     )

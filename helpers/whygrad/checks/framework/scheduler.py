@@ -9,6 +9,7 @@ from torch.optim import Optimizer
 
 from ...analysis.account import Account
 from ...analysis.evidence import Evidence
+from ...analysis.sampling import Sampler
 from ...analysis.training import Backward, Step, Unscaling
 from ...compat.modes import is_traced
 from ...record.events import Level
@@ -30,10 +31,11 @@ class Scheduler:
         rules: Sequence[Rule],
         outlet: Outlet,
         watched: Watched,
+        sampler: Sampler,
         on_fault: Callable[[Rule, Exception], None],
     ) -> None:
         self.record, self.watched, self.on_fault = record, watched, on_fault
-        self.account = Account(record, watched)
+        self.account, self.sampler = Account(record, watched), sampler
         self.checks: defaultdict[Event, list[tuple[Rule, Any]]] = defaultdict(list)
         for rule in rules:
             for event, check in rule.checks:
@@ -72,12 +74,15 @@ class Scheduler:
         step = self.account.step(optimizer, site, self.awake)
         self._judge(step, self.awake)
         self.step = step if self.awake else None
+        if self.sampler.is_due:
+            self.sampler.before_step(step, Evidence(self.account))
         while self.record.probes and self.record.probes[0].time < step.state.times[0]:
             self.record.probes.popleft()
         self._count_iteration(site)
 
     def after_step(self, optimizer: Optimizer) -> None:
         self.watched.steps += 1
+        self.sampler.after_step(len(self.account.optimizers) or 1)
         step, self.step = self.step, None
         if step is not None:
             self._run("step-end", step, step.state.times[0], step.state)
@@ -112,6 +117,7 @@ class Scheduler:
         self.account.lose_track()  # Leaves and passes refer to each other.
         self.account, self.backward, self.step = Account(self.record, self.watched), None, None
         self.waiting.entries.clear()
+        self.sampler.before = {}
 
     def conclude(self, least: int) -> list[Finding]:
         """A run has ended. Show what was seen at least so often, and return the undecided."""
@@ -166,6 +172,8 @@ class Scheduler:
         self.record.backward_due, self.last_backward = now + 4 * (self.longest_gap or now), now
         if op.name == "backward" and not traced:
             self._judge_update_by_hand()
+        if self.sampler.is_due and self.record.optimizers:
+            self.sampler.backward(op)
         if not self.record.optimizers:
             self._count_iteration(None)
         # Wake only here, never between a pass and its step.
