@@ -7,10 +7,15 @@ from typing import Any
 
 import torch
 
+from . import private
+
 # The functions that run every backward pass, and that open and close every optimizer call.
 ENGINE = (torch.autograd, "_engine_run_backward")
 STEP_ENTRY = (torch.autograd.profiler.record_function, "__enter__")
 STEP_EXIT = (torch.autograd.profiler.record_function, "__exit__")
+# Every compiled function calls these around its work, and hands the first's result to the second.
+COMPILED_ENTRY = (private("torch._C:_functorch"), "get_dynamic_layer_stack_depth")
+COMPILED_EXIT = (COMPILED_ENTRY[0], "pop_dynamic_layer_stack_and_undo_to_depth")
 
 # PyTorch's functions that hold a failed call's tensors, and the variables in which they do.
 _HOLDERS = {
@@ -53,6 +58,20 @@ def optimizer_action(scope: Any) -> str | None:
     if isinstance(name, str) and name.startswith(("Optimizer.step#", "Optimizer.zero_grad#")):
         return name.rpartition(".")[2]
     return None
+
+
+def runs_compiled(frame: FrameType) -> bool:
+    """Is this the wrapper that `torch.compile` returns, with compiling in force?"""
+    scope = frame.f_globals
+    eager = getattr(scope.get("_stance"), "stance", "") == "force_eager"
+    return frame.f_code.co_name == "compile_wrapper" and not eager
+
+
+def compiled_name(frame: FrameType) -> str:
+    """The function, or the class of the module, that such a wrapper was made for."""
+    target = inspect.unwrap(locals_of(frame)["fn"])
+    target = getattr(target, "__self__", target)
+    return getattr(target, "__name__", type(target).__name__)
 
 
 def switch_context(frame: Any) -> tuple[bool, CodeType | None]:

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.autograd.function import BackwardCFunction, Function
 
 from . import private
-from .modes import mode_stack, push_mode, remove_mode
+from .modes import depth_of, mode_stack, push_mode, remove_mode
 
 _forward_grad_on = private("torch._C:_is_fwd_grad_enabled", torch.is_grad_enabled)
 
@@ -76,9 +76,10 @@ def intercept_custom_functions(mode: Any, note: Callable[..., None] | None) -> I
             with mode:
                 return original.__get__(None, cls)(*args, **kwargs)
 
-        if (above := remove_mode(mode)) is None:
+        if (above := depth_of(mode)) is None:
             return original.__get__(None, cls)(*args, **kwargs)
         vars(call)["custom"] = cls
+        remove_mode(mode)
         try:
             return mode.__torch_function__(call, (), args, kwargs)
         finally:

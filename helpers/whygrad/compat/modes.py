@@ -16,6 +16,13 @@ _transforming = private("torch._C:_are_functorch_transforms_active", bool)
 _frames = private("torch._C:_dynamo.eval_frame")
 _push, _pop = TorchFunctionMode.__enter__, TorchFunctionMode.__exit__
 
+# What takes the top mode off the stack while it handles a Python function, and its parts.
+POPPING = (torch.overrides, "_pop_mode_temporarily")
+count_modes = private("torch._C:_len_torch_function_stack")
+mode_at = private("torch._C:_get_function_stack_at")
+pop_top = private("torch._C:_pop_torch_function_stack")
+push_top = private("torch._C:_push_on_torch_function_stack")
+
 
 def mode_stack() -> list[Any]:
     """This thread's modes, outermost first."""
@@ -30,15 +37,19 @@ def push_mode(mode: Any, under: int = 0) -> None:
     _replace_top(len(above), [mode, *above])
 
 
-def remove_mode(mode: Any) -> int | None:
-    """Take `mode` off the stack, and say how many were above it, or None if it was not there."""
-    above: list[Any] = []
-    for each in reversed(mode_stack()):
-        if each is mode:
-            _replace_top(len(above) + 1, above)
-            return len(above)
-        above.insert(0, each)
-    return None
+def depth_of(mode: Any) -> int | None:
+    """How many modes are above `mode`, or None if it is not on the stack."""
+    modes = mode_stack()
+    return len(modes) - 1 - modes.index(mode) if mode in modes else None
+
+
+def remove_mode(mode: Any) -> bool:
+    """Take `mode` off the stack, and say whether it was there."""
+    modes = mode_stack()
+    if found := mode in modes:
+        above = modes[modes.index(mode) + 1 :]
+        _replace_top(len(above) + 1, above)
+    return found
 
 
 def _replace_top(count: int, modes: list[Any]) -> None:

@@ -73,7 +73,7 @@ class Saved(NamedTuple):
 
 def saved_tensors(node: Node) -> Iterator[Saved]:
     """What `node` saved. Runs no unpack hook, so a checkpoint is never recomputed."""
-    for slot in _slots(node.__class__):
+    for slot in _slots(node):
         try:
             raw = getattr(node, f"_raw_saved_{slot}")
         except RuntimeError as error:  # A freed list of tensors.
@@ -94,8 +94,13 @@ def saved_tensors(node: Node) -> Iterator[Saved]:
                 yield Saved(slot, tensor, problem)
 
 
+def _slots(node: Node) -> tuple[str, ...]:
+    # A cache of custom Functions would keep their modules' variables alive.
+    return ("tensors",) if isinstance(node, BackwardCFunction) else _slots_of(node.__class__)
+
+
 @cache
-def _slots(node_type: Any) -> tuple[str, ...]:
+def _slots_of(node_type: Any) -> tuple[str, ...]:
     prefix = "_raw_saved_"
     return tuple(name.removeprefix(prefix) for name in dir(node_type) if name.startswith(prefix))
 
@@ -119,7 +124,7 @@ def is_checkpointed(node: Node) -> bool:
     if is_reentrant_checkpoint(node):
         return True
     try:
-        raws = [getattr(node, f"_raw_saved_{slot}") for slot in _slots(node.__class__)]
+        raws = [getattr(node, f"_raw_saved_{slot}") for slot in _slots(node)]
     except RuntimeError:
         return False
     hooks = [getattr(raw, "unpack_hook", None) for raw in raws]

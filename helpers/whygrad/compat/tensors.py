@@ -10,7 +10,6 @@ from .modes import is_traced
 
 _address = private("torch._C:_storage_address", lambda tensor: tensor.untyped_storage().data_ptr())
 _set_versions = private("torch._C:_autograd._unsafe_set_version_counter")
-_flatten = private("torch._utils:_flatten_dense_tensors")
 _norms = private("torch:_foreach_norm", lambda tensors: [tensor.norm() for tensor in tensors])
 
 
@@ -55,6 +54,4 @@ def is_plain(tensor: object) -> bool:
 
 def all_finite(tensors: list[Tensor]) -> bool:
     """False may also mean that a sum overflowed. Waits for their device once."""
-    if _flatten and sum([tensor.numel() for tensor in tensors]) < 200_000:
-        return cmath.isfinite(_flatten(tensors).sum().item())  # Copying beats a call for each.
     return cmath.isfinite(torch.stack(_norms(tensors)).sum().item())

@@ -11,13 +11,15 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ..compat.nodes import Node, sequence_of
-from ..graph.nodes import flat_nodes, op_name
+from ..graph.calls import tensors_in
+from ..graph.nodes import behind, flat_nodes, op_name
 from ..source.sites import Site, Sites
 from .events import Level, Listener
 from .probes import Probe, Snapshot
 
 PROBES = 2048  # between two backward passes
 RING = 24_000  # operations; about 12 MB
+PASSES = 31  # backward passes that a ring of large entries still covers; a prime, to sample by
 
 # Python hands out one weak reference per object, so `id(ref)` names a tensor even after its
 # death. Never compare or hash one: that would compare the tensors.
@@ -79,6 +81,8 @@ class Record:
     clearings: int = 0  # calls of an optimizer's `zero_grad`, and assignments to `.grad`
     steps: int = 0
     backwards: int = 0
+    pass_times: deque[int] = field(default_factory=lambda: deque([0], maxlen=PASSES))
+    compiled: int = -1  # the time at which a compiled region last ran
     backward_due: int = 64  # the time at which listeners hear that no backward pass has come
     last_step_sequence: int = 0
     optimizers: WeakKeyDictionary[Optimizer, Moment] = field(default_factory=WeakKeyDictionary)
@@ -129,8 +133,28 @@ class Record:
         return Op._make(self.ring[-1]).last if self.ring else 0
 
     def add(self, op: Op) -> None:
-        self.ring.append(op)
         self.time += 1
+        self.ring.append(op)
+
+    def add_backward(self, op: Op, roots: Sequence[Any]) -> None:
+        since = self.pass_times[-1]
+        if self.time - since > len(self.ring) == RING:
+            oldest, nodes = Op._make(self.ring[0]), behind(tensors_in(roots))
+            if any(0 <= sequence_of(node) < oldest.first for node in nodes):
+                self.cannot_see(f"the start of a forward pass of more than {RING:,} operations")
+        elif self.backwards % PASSES == PASSES - 1:
+            self._forget_wide(self.ops(since))
+        self.add(op)
+        self.pass_times.append(self.time)
+        self.probed, self.backwards = 0, self.backwards + 1
+
+    def _forget_wide(self, sample: list[Op]) -> None:
+        """A step or a clipping lists every parameter. Keep fewer entries when they are so large."""
+        width = sum(len(op.inputs) + len(op.outputs) + len(op.detail.written) for op in sample)
+        if width > 8 * len(sample):
+            keep = max(2 * RING * len(sample) // width, self.time - self.pass_times[0])
+            for _ in range(len(self.ring) - keep):
+                self.ring.popleft()
 
     def remember(self, table: dict[int, Moment], key: int, site: Site | None, name: str) -> None:
         table.pop(key, None)

@@ -6,8 +6,9 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from types import FrameType, FunctionType, ModuleType
+from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
 from typing import Any
+from unittest import mock
 from weakref import ref
 
 import torch
@@ -16,20 +17,22 @@ from torch.compiler import is_dynamo_compiling
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from ..compat.frames import ENGINE, STEP_ENTRY, STEP_EXIT
+from ..compat import modes
+from ..compat.frames import COMPILED_ENTRY, COMPILED_EXIT, ENGINE, STEP_ENTRY, STEP_EXIT
 from ..compat.modes import (
+    depth_of,
     mode_stack,
     never_compile,
     push_mode,
     refresh_compiler_tables,
-    remove_mode,
     unobserved,
 )
 from ..compat.nodes import next_sequence
 from ..compat.sharding import note_gathered
 from ..graph import calls
 from ..source.sites import STAND_IN
-from . import effects, training
+from . import compiled, effects, pausing, training
+from .history import Record
 from .recorder import Recorder
 
 _lock = threading.Lock()
@@ -54,7 +57,8 @@ def install(recorder: Recorder) -> None:
 
 
 def uninstall(recorder: Recorder) -> None:
-    remove_mode(recorder)
+    pausing.place(recorder, False, None)
+    recorder.pauses.clear()
     recorder.record.ring.clear()
     with _lock:
         _recorders.pop(threading.get_ident(), None)
@@ -70,18 +74,24 @@ def paused() -> Iterator[None]:
     if recorder is None or recorder.off:
         yield
         return
-    recorder.off = True
+    before = recorder.muted, depth_of(recorder)
     try:
-        with training.unrecorded(recorder):
-            yield
+        recorder.off = True
+        pausing.place(recorder, True, None)
+        yield
     finally:
         recorder.off = False
+        pausing.place(recorder, *before)
 
 
 def _patch_everything() -> None:
     _patch(*ENGINE, training.run_backward)
     _patch(*STEP_ENTRY, training.enter_optimizer)
     _patch(*STEP_EXIT, training.exit_optimizer)
+    _patch(*COMPILED_ENTRY, compiled.enter_region)
+    _patch(*COMPILED_EXIT, compiled.exit_region)
+    if all([modes.count_modes, modes.mode_at, modes.pop_top, modes.push_top]):
+        _undo.enter_context(mock.patch.object(*modes.POPPING, _popped, create=True))
     _patch(Optimizer, "add_param_group", _add_param_group)
     _patch(torch, "from_numpy", _from_numpy)
     _patch(torch.utils, "swap_tensors", _swap_tensors)
@@ -102,11 +112,14 @@ def _patch(owner: Any, name: str, around: Callable[..., Any]) -> None:
         return
     if isinstance(owner, type) and issubclass(owner, type):
         original = type.__call__
-    # These two undo side effects of the mode, which stays on the stack after recording stops.
-    always = around in (_attend, _swap_tensors)
+    # These undo side effects of the mode, which stays on the stack after recording stops.
+    always = around in (_attend, _swap_tensors, compiled.enter_region, compiled.exit_region)
     compiling, find, getframe = is_dynamo_compiling, current, sys._getframe
 
+    builtin = isinstance(original, BuiltinFunctionType)
+
     def patched(*args: Any, **kwargs: Any) -> Any:
+        args = args[1:] if builtin else args  # See `as_builtin`.
         if compiling() or (recorder := find()) is None or (recorder.off and not always):
             return original(*args, **kwargs)
         return around(recorder, getframe(1), original, *args, **kwargs)
@@ -125,9 +138,27 @@ def _patch(owner: Any, name: str, around: Callable[..., Any]) -> None:
         _undo.callback(setattr, owner, name, vars(owner)[name])
     else:
         _undo.callback(delattr, owner, name)
-    setattr(owner, name, functools.update_wrapper(replacement, original))
+    new: Any = compiled.as_builtin(replacement, original) if builtin else replacement
+    setattr(owner, name, functools.update_wrapper(new, original))
+    if around in (_attend, _from_numpy):
+        compiled.GUARDED.append((owner, name, original, new))
+        _undo.callback(compiled.GUARDED.pop)
     if isinstance(owner, ModuleType):  # Pickle must find it under its own name.
-        replacement.__qualname__ = name
+        new.__qualname__ = name
+
+
+@contextmanager
+def _popped() -> Iterator[Any]:
+    """PyTorch's own loses the mode for good if an interrupt comes just inside the pop or push."""
+    mode, missing = modes.mode_at(modes.count_modes() - 1), True
+    try:
+        modes.pop_top()
+        yield mode
+    except GeneratorExit:  # The traceback has been freed, perhaps long after.
+        missing = mode not in mode_stack() and (type(mode) is not Recorder or mode is current())
+    finally:
+        if missing:
+            modes.push_top(mode)
 
 
 def _hook(work: Callable[..., Any]) -> Callable[..., Any]:
@@ -192,8 +223,7 @@ def _swap_tensors(
     """PyTorch refuses to swap a tensor that has weak references, so we let ours go."""
     recorder.record.ring.clear()
     recorder.tell("release")
-    with training.unrecorded(recorder):
-        return original(*args, **kwargs)
+    return pausing.call(recorder, False, original, *args, **kwargs)
 
 
 def _switch_inference(
@@ -221,8 +251,7 @@ def _attend(
         return original(layer, *args, **kwargs)
     if tracked and next(layer.parameters()).requires_grad:
         return original(layer, *args, **kwargs)
-    with training.unrecorded(recorder):
-        result = original(layer, *args, **kwargs)
+    result = pausing.call(recorder, False, original, layer, *args, **kwargs)
     recorder.safely(_note_whole, recorder, frame, type(layer).__name__, given, result)
     return result
 

@@ -25,12 +25,17 @@ def readable(tensor: Any) -> bool:
 
 def total(tensors: Any) -> Tensor | None:
     """One number that is finite if all of these are."""
-    sums = [
-        tensor.detach().sum(dtype=torch.promote_types(tensor.dtype, torch.float32))
-        for tensor in tensors
-        if readable(tensor) and tensor.is_floating_point()
-    ]
+    sums = [_total(t.detach()) for t in tensors if readable(t) and t.is_floating_point()]
     return sum(sums[1:], sums[0]) if sums else None
+
+
+def _total(tensor: Tensor) -> Tensor:
+    if tensor.element_size() > 2:
+        return tensor.sum()
+    if tensor.element_size() < 2 or not tensor.numel():  # Nothing reduces float8.
+        return tensor.new_zeros((), dtype=torch.float32)
+    # A sum in half precision overflows, and one in float32 starts by copying the tensor.
+    return tensor.amax().float() + tensor.amin()
 
 
 @dataclass(slots=True)
@@ -87,5 +92,11 @@ def alike(first: Tensor, second: Tensor) -> bool:
 
 
 def _sample(tensor: Tensor) -> Tensor:
-    # An odd stride, so that the sample does not keep to one column.
-    return tensor.flatten()[:: tensor.numel() // SAMPLE | 1].clone()
+    step = tensor.numel() // SAMPLE | 1  # Odd, so that the sample does not keep to one column.
+    if step == 1 or tensor.is_contiguous():
+        return tensor.flatten()[::step].clone()
+    places, index = torch.arange(0, tensor.numel(), step, device=tensor.device), []
+    for size in reversed(tensor.shape):  # The same values, without the copy that flattening makes.
+        index.append(places % size)
+        places = places // size
+    return tensor[tuple(reversed(index))]

@@ -28,7 +28,7 @@ class Recorder(TorchFunctionMode):
         self.off = False  # after a fault of ours, in a forked child, or on request
         self.muted = False  # inside a call that is recorded as a whole
         self.backward_depth = 0
-        self.steps: list[Any] = []  # the optimizer calls under way
+        self.pauses: list[Any] = []  # the optimizer calls and compiled regions under way
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -114,8 +114,8 @@ class Recorder(TorchFunctionMode):
         # The fewer objects an entry has, the less it costs to collect and to drop from the ring.
         inputs = tuple(map(ref, operands))
         live = inputs if len(tracked) == len(inputs) else tuple(tracked)
+        record.time += 1  # First, since an interrupt can come only after a call.
         record.ring.append((call.name, site, inputs, live, outputs, first, last, detail))
-        record.time += 1
         if record.time >= record.backward_due:
             record.tell("no_backward")
 

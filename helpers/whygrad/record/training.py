@@ -10,38 +10,15 @@ from weakref import ref
 from torch.optim import Optimizer
 
 from ..compat.frames import backward_options, locals_of, optimizer_action
-from ..compat.modes import mode_stack, push_mode, remove_mode
 from ..compat.nodes import next_sequence
 from ..compat.tensors import storage_of
 from ..graph.calls import tensors_in
 from ..source.sites import Site
+from . import pausing
 from .effects import snapshot
 from .events import Level
 from .history import Detail, Moment, Op, parameters_of
 from .recorder import Recorder
-
-
-class unrecorded:
-    """Take the mode off the stack for a while, or with `resume`, put it back for a while."""
-
-    def __init__(self, recorder: Recorder, resume: bool = False) -> None:
-        self.recorder, self.resume = recorder, resume
-
-    def __enter__(self) -> None:
-        self.was_muted, self.recorder.muted = self.recorder.muted, not self.resume
-        if self.resume:
-            self.depth = None if self.recorder in mode_stack() else len(mode_stack())
-            if self.depth is not None:
-                push_mode(self.recorder)
-        else:
-            self.depth = remove_mode(self.recorder)
-
-    def __exit__(self, *error: object) -> None:
-        self.recorder.muted = self.was_muted
-        if self.depth is not None and self.resume:
-            remove_mode(self.recorder)
-        elif self.depth is not None:
-            push_mode(self.recorder, self.depth)
 
 
 def run_backward(
@@ -52,15 +29,12 @@ def run_backward(
         return original(roots, *args, **kwargs)
     nested = recorder.backward_depth > 0  # A reentrant checkpoint runs a backward of its own.
     if not nested:
-        recorder.record.add(op)
-        recorder.record.probed = 0
-        recorder.record.backwards += 1
+        recorder.safely(recorder.record.add_backward, op, roots)
     recorder.tell("before_backward", op, roots, nested)
     recorder.backward_depth += 1
     completed = False
-    try:
-        with unrecorded(recorder, resume=True):  # So that writes by hooks are seen.
-            result = original(roots, *args, **kwargs)
+    try:  # The mode is on, so that writes by hooks are seen.
+        result = pausing.call(recorder, True, original, roots, *args, **kwargs)
         completed = True
     finally:
         recorder.backward_depth -= 1
@@ -87,25 +61,13 @@ def _note_gradients(op: Op, result: Any) -> None:
     op.outputs.extend(map(ref, tensors_in(result or ())))  # type: ignore[attr-defined]
 
 
-@dataclass
-class _Step:
-    """An optimizer call under way."""
-
-    scope: object
-    pause: Any  # the context in which nothing is recorded
-    optimizer: Optimizer | None = None
-    site: Site | None = None
-    judged: bool = False
-
-
 def enter_optimizer(recorder: Recorder, frame: FrameType, original: Any, scope: Any, /) -> Any:
     """Optimizers work inside a profiler scope. Its exit, unlike a hook, runs after an error too."""
     action = optimizer_action(scope)
     if action is None:
         return original(scope)
-    pause = unrecorded(recorder)
-    pause.__enter__()
-    recorder.steps.append(_Step(scope, pause))
+    pausing.recover(recorder, frame)
+    pausing.Pause(recorder, scope, frame)
     if action == "zero_grad":
         recorder.record.clearings += 1
         if recorder.record.level is Level.VALUES:
@@ -119,9 +81,8 @@ def exit_optimizer(
     try:
         return original(scope, *error)
     finally:
-        if recorder.steps and recorder.steps[-1].scope is scope:
-            step = recorder.steps.pop()
-            step.pause.__exit__()
+        if step := pausing.held_by(recorder, scope):
+            step.end()
             if step.optimizer is not None:
                 recorder.safely(_note_step, recorder, step.optimizer, step.site)
             if step.judged and error[0] is None:  # A wrapper and its optimizer are one step.
@@ -146,12 +107,12 @@ def begin_step(
     recorder: Recorder, frame: FrameType, optimizer: Optimizer, args: Any, kwargs: Any
 ) -> tuple[Any, Any] | None:
     """Judge the gradients once they are final: now, or each time the closure returns."""
-    if not recorder.steps or recorder.steps[-1].optimizer is not None:
+    if not recorder.pauses or recorder.pauses[-1].optimizer is not None:
         return None
-    step = recorder.steps[-1]
+    step = recorder.pauses[-1]
     step.optimizer, step.site = optimizer, recorder.record.sites.with_caller(frame)
     note_optimizer(recorder, optimizer, None)
-    if any(outer.judged for outer in recorder.steps):  # A wrapper that calls the real optimizer.
+    if any(outer.judged for outer in recorder.pauses):  # A wrapper that calls the real optimizer.
         return None
     closure = kwargs.get("closure", args[1] if len(args) > 1 else None)
     stock = type(optimizer).step.__module__.startswith("torch.optim.")
@@ -185,8 +146,7 @@ class _RecordedClosure:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         backwards = self.recorder.record.backwards
-        with unrecorded(self.recorder, resume=True):
-            loss = self.closure(*args, **kwargs)
+        loss = pausing.call(self.recorder, True, self.closure, *args, **kwargs)
         if self.needs_gradients or self.recorder.record.backwards > backwards:
             self.judge()
         return loss

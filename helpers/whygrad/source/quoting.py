@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ast
-import linecache
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .sites import Site
 from .syntax import path_to
+from .texts import lines_of
 
 LONGEST_QUOTE = 48
 
@@ -29,7 +29,7 @@ class Place:
 def place(site: Site | None, role: str = "") -> Place | None:
     if site is None:
         return None
-    text, span = linecache.getline(site.file, site.line).rstrip(), None
+    text, span = _line(site).rstrip(), None
     if text and site.column is not None:
         end = site.end_column if site.end_line == site.line else None
         raw = text.encode()  # Python counts columns in bytes.
@@ -40,11 +40,15 @@ def place(site: Site | None, role: str = "") -> Place | None:
     return Place(_label(site.file), site.line, role, text, span, place(site.library))
 
 
+def _line(site: Site) -> str:
+    return "".join(lines_of(site.file)[site.line - 1 : site.line])
+
+
 def _label(file: str) -> str:
     """A notebook cell's file name is a temporary one, different on every run."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     cell = shell and shell.compile.format_code_name(file)
-    return f"cell {cell[1].removeprefix('In').strip(' []')}" if cell else file
+    return f"cell {cell[1].removeprefix('In').strip(' []')}" if cell else str(file)
 
 
 def quote(site: Site | None, otherwise: str) -> str:
@@ -57,9 +61,9 @@ def _quotations(site: Site | None) -> Iterator[str]:
     """Ways to quote `site`, longest first."""
     if site is None or site.library:
         return
-    if (line := linecache.getline(site.file, site.line).strip()).startswith("@"):
+    if (line := _line(site).strip()).startswith("@"):
         yield line
-    code, path = "".join(linecache.getlines(site.file)), path_to(site)
+    code, path = "".join(lines_of(site.file)), path_to(site)
     match path:
         case [*_, ast.With(items=[item])]:
             nodes: list[ast.AST] = [item.context_expr]

@@ -11,6 +11,9 @@ from importlib.util import find_spec
 from itertools import islice
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from .texts import file_of
 
 USER, LIBRARY, MACHINERY = "user", "library", "machinery"
 STAND_IN = "<whygrad stand-in>"
@@ -36,6 +39,7 @@ class _Owners(dict[str, str]):
 
 
 OWNERS = _Owners()  # Whose code a file holds.
+_WARNED: WeakKeyDictionary[CodeType, dict[Any, Any]] = WeakKeyDictionary()
 
 
 class Site(NamedTuple):
@@ -57,9 +61,12 @@ class Site(NamedTuple):
         return other is not None and self[:5] == other[:5]
 
 
-def site_at(code: CodeType, offset: int) -> Site:
+def site_at(code: CodeType, offset: int, scope: dict[str, Any] | None = None) -> Site:
+    """With the code's globals, the site keeps hold of the text that ran."""
+    own = scope is not None and OWNERS[code.co_filename] is USER
+    file = file_of(code, scope or {}) if own else code.co_filename
     line, *rest = next(islice(code.co_positions(), max(offset, 0) // 2, None))
-    return Site(code.co_filename, line or code.co_firstlineno, *rest)  # type: ignore[arg-type]
+    return Site(file, line or code.co_firstlineno, *rest)  # type: ignore[arg-type]
 
 
 class Sites:
@@ -93,7 +100,7 @@ class Sites:
             if len(self.known) > MOST_SITES:
                 self.known.clear()
                 self.seen.clear()
-            site = site_at(frame.f_code, frame.f_lasti)
+            site = site_at(frame.f_code, frame.f_lasti, frame.f_globals)
             if library is not None:
                 site = site._replace(library=site_at(library.f_code, library.f_lasti))
             self.novelties += site not in self.seen
@@ -130,7 +137,11 @@ class Sites:
                 co_name=code.co_name,
                 co_firstlineno=frame.f_lineno or 1,
             )
-            known = self.stand_ins[key] = (FunctionType(disguised, frame.f_globals), code)
+            # Only what warnings read: the real globals would keep a finished script's model alive.
+            given = frame.f_globals.get("__warningregistry__", _WARNED.setdefault(code, {}))
+            scope = {"__name__": frame.f_globals.get("__name__", "<string>")}
+            scope["__warningregistry__"] = given
+            known = self.stand_ins[key] = (FunctionType(disguised, scope), code)
         return known[0]
 
 

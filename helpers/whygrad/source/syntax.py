@@ -1,11 +1,11 @@
 """Find a site in its file's syntax tree."""
 
 import ast
-import linecache
 import warnings
 from functools import lru_cache
 
 from .sites import Site
+from .texts import lines_of
 
 
 def path_to(site: Site | None) -> list[ast.AST]:
@@ -31,7 +31,7 @@ def _path_in(tree: ast.AST, start: tuple[int, int], end: tuple[int, int]) -> lis
 
 
 def tree_of(file: str) -> ast.AST:
-    return _parse("".join(linecache.getlines(file)))
+    return _parse("".join(lines_of(file)))
 
 
 @lru_cache(maxsize=8)

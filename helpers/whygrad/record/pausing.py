@@ -1,0 +1,85 @@
+"""Take the mode off the stack for a while, in ways that a Ctrl-C at any moment cannot upset."""
+
+from collections.abc import Callable
+from threading import get_ident
+from types import FrameType
+from typing import Any
+from weakref import ref
+
+from torch.optim import Optimizer
+
+from ..compat.modes import depth_of, push_mode, remove_mode
+from ..source.sites import Site
+from .recorder import Recorder
+
+OUTERMOST = 1000  # a depth beneath any other mode
+
+
+def place(recorder: Recorder, muted: bool, depth: int | None) -> None:
+    """Leave the mode beneath `depth` others, or off the stack. Doing it twice does no harm."""
+    recorder.muted = muted
+    while remove_mode(recorder):
+        pass
+    if depth is not None:
+        push_mode(recorder, depth)
+
+
+def call(
+    recorder: Recorder, recorded: bool, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    """Call `function` with the mode on or off. A `with` could be interrupted on its way out."""
+    muted, depth = recorder.muted, depth_of(recorder)
+    try:
+        place(recorder, not recorded, (OUTERMOST if depth is None else depth) if recorded else None)
+        return function(*args, **kwargs)
+    finally:
+        try:
+            place(recorder, muted, depth)
+        except BaseException:
+            place(recorder, muted, depth)
+            raise
+
+
+class Pause:
+    """An optimizer's call or a compiled region, of whose end we hear from a second patch.
+
+    An interrupt may come before that patch. Then the pause ends when `holder`, which lives in
+    the paused `frame`, is freed, or at the next `recover`.
+    """
+
+    optimizer: Optimizer | None = None
+    site: Site | None = None
+    judged = False
+
+    def __init__(self, recorder: Recorder, holder: object, frame: FrameType) -> None:
+        self.recorder, self.frame, self.thread = recorder, id(frame), get_ident()
+        self.before = (recorder.muted, depth_of(recorder))
+        self.holder: Callable[[], object] = ref(holder, self.end)
+        recorder.pauses.append(self)
+        place(recorder, True, None)
+
+    def end(self, freed: object = None) -> None:
+        pauses = self.recorder.pauses
+        if self in pauses and self.thread == get_ident():
+            place(self.recorder, *self.before)
+            del pauses[pauses.index(self) :]
+        self.holder = object  # The weak reference and its callback make a cycle.
+
+
+def held_by(recorder: Recorder, holder: object) -> Pause | None:
+    return next((pause for pause in recorder.pauses if pause.holder() is holder), None)
+
+
+def recover(recorder: Recorder, frame: FrameType | None) -> None:
+    """Undo what an interrupt has left behind, though its traceback is still being kept."""
+    if recorder.backward_depth:  # This may be a device's thread, with other frames.
+        return
+    if recorder.pauses:
+        running = set()
+        while frame is not None:
+            running.add(id(frame))
+            frame = frame.f_back
+        for pause in [pause for pause in recorder.pauses if pause.frame not in running][:1]:
+            pause.end()
+    if not recorder.muted and depth_of(recorder) is None:
+        push_mode(recorder, OUTERMOST)
