@@ -124,7 +124,9 @@ def test_a_total_in_half_precision_is_finite_just_when_the_tensor_is(dtype):
 
 def test_a_sample_does_not_depend_on_the_layout():
     values = torch.randn(7, 30, 11).transpose(0, 2)
-    samples = [probes.snapshot(each, "", None).values for each in (values, values.contiguous())]
+    samples = [
+        probes.snapshot(each, "", None, 0, 0).values for each in (values, values.contiguous())
+    ]
     assert torch.equal(*samples)
 
 

@@ -16,14 +16,26 @@ Node = Any  # Autograd's node classes share no real base class.
 
 next_sequence = private("torch.autograd:_get_sequence_nr", int)
 _HOOKS_SHOW = private("torch._C:_autograd.SavedTensor.unpack_hook") is not None
+graph_task = private("torch._C:_current_graph_task_id", lambda: -1)  # -1 outside a backward pass
+_renumbered = False  # Looking in `metadata` makes a dict, so do not until there is cause.
 
 
 def sequence_of(node: Node) -> int:
-    """A node's place in the order in which its thread made nodes."""
+    """A node's place in the order in which its thread made nodes, unless it was renumbered."""
     try:
+        if _renumbered and "whygrad.number" in node.metadata:
+            return node.metadata["whygrad.number"]
         return node._sequence_nr()
     except (AttributeError, RuntimeError):
         return -1
+
+
+def renumber(node: Node, number: int) -> None:
+    """For `sequence_of` alone. Autograd keeps its own number, and so its order."""
+    global _renumbered
+    _renumbered = True
+    node.metadata.setdefault("whygrad.number", number)
+    node.metadata["whygrad.inputs"] = node.next_functions  # See `ease_release`.
 
 
 def output_shapes(node: Node) -> tuple[tuple[int, ...], ...]:

@@ -7,9 +7,8 @@ from types import FrameType
 from typing import Any
 
 from ..compat.frames import compiled_name, runs_compiled
-from ..compat.nodes import next_sequence
 from . import pausing
-from .history import ORDINARY, Op
+from .history import COMPILED, ORDINARY, Op
 from .recorder import Recorder
 
 # Patches that Dynamo's guards would notice: owner, name, original and replacement.
@@ -39,7 +38,7 @@ class _Kept:
 def enter_region(recorder: Recorder, frame: FrameType, original: Any, /) -> Any:
     if not runs_compiled(frame):
         return original()
-    kept = _Kept(original(), next_sequence())
+    kept = _Kept(original(), recorder.record.now())
     _Region(recorder, kept, frame).site = recorder.safely(_announce, recorder, frame)
     for owner, name, own, _ in GUARDED:
         setattr(owner, name, own)
@@ -49,9 +48,10 @@ def enter_region(recorder: Recorder, frame: FrameType, original: Any, /) -> Any:
 def exit_region(recorder: Recorder, frame: FrameType, original: Any, kept: Any, /) -> None:
     if pause := pausing.held_by(recorder, kept):
         pause.end()
-        if not (recorder.off or recorder.muted or recorder.backward_depth):
-            nodes = (kept.first, next_sequence())
-            recorder.record.add(Op("torch.compile", pause.site, (), (), (), *nodes, ORDINARY))
+        if not (recorder.muted or recorder.backward_depth):
+            nodes = (kept.first, recorder.record.now())
+            op = Op(COMPILED, pause.site, (), (), (), *nodes, ORDINARY)
+            recorder.safely(recorder.record.add, op)
     original(kept)
 
 

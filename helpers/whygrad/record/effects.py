@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..compat.frames import is_moving_a_module, loss_scale, switch_context
 from ..compat.functions import function_call_above
-from ..compat.nodes import next_sequence, saved_option
+from ..compat.nodes import saved_option, sequence_of
 from ..compat.tensors import base_of, is_borrowed, storage_of
 from ..graph import calls
 from ..source.sites import MACHINERY, OWNERS, USER, Site
@@ -109,7 +109,7 @@ def describe(
         grad_on=recording,
         floating=not made or calls.is_real(made[0]),
         scalar=bool(made) and made[0].dim() == 0,
-        switch=None if grad_on else record.switch,
+        switch=None if grad_on else record.switches.site,
         function=applying and record.sites.of(applying),
         written=storages,
         number=number,
@@ -136,13 +136,13 @@ def note_switch(
     exiting, decorated = switch_context(frame)
     if leaving or exiting:
         if not on:
-            record.switch = record.outer_switches.pop() if record.outer_switches else None
+            record.switches.site = record.switches.outer.pop() if record.switches.outer else None
     elif on:
-        record.outer_switches.append(record.switch)
+        record.switches.outer.append(record.switches.site)
     elif decorated and OWNERS[decorated.co_filename] is USER:
-        record.switch = Site(decorated.co_filename, decorated.co_firstlineno)
+        record.switches.site = Site(decorated.co_filename, decorated.co_firstlineno)
     else:
-        record.switch = record.sites.of(frame)
+        record.switches.site = record.sites.of(frame)
 
 
 def probe(record: Record, name: str, site: Site | None, args: Any, made: list[Tensor]) -> None:
@@ -159,7 +159,7 @@ def probe(record: Record, name: str, site: Site | None, args: Any, made: list[Te
     if record.probed < PROBES:  # A hooked node is freed recursively: see `ease_release`.
         operands = [tensor for tensor in calls.tensors_in(args) if tensor.device == result.device]
         totals = (probes.total(operands), probes.total([result]))
-        record.probes.append(probes.Probe(name, site, record.time, next_sequence() - 1, totals))
+        record.probes.append(probes.Probe(name, site, record.time, sequence_of(node), totals))
         if "softmax" not in name and node:
             node.register_hook(record.probes[-1])
     elif record.probed == PROBES:
@@ -177,4 +177,5 @@ def snapshot(
     record: Record, tensor: Tensor, writer: str, site: Site | None, **details: Any
 ) -> None:
     if probes.readable(tensor):
-        record.snapshots.append(probes.snapshot(tensor, writer, site, **details))
+        moment = (record.now(), record.time)
+        record.snapshots.append(probes.snapshot(tensor, writer, site, *moment, **details))

@@ -1,5 +1,6 @@
 """The record itself. Tensors appear only as weak references and storage addresses."""
 
+import threading
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from weakref import ReferenceType, WeakKeyDictionary, WeakValueDictionary
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from ..compat.nodes import Node, sequence_of
+from ..compat.nodes import Node, next_sequence, sequence_of
 from ..graph.calls import tensors_in
 from ..graph.nodes import behind, flat_nodes, op_name
 from ..source.sites import Site, Sites
@@ -20,6 +21,8 @@ from .probes import Probe, Snapshot
 PROBES = 2048  # between two backward passes
 RING = 24_000  # operations; about 12 MB
 PASSES = 31  # backward passes that a ring of large entries still covers; a prime, to sample by
+COMPILED = "torch.compile"  # the name of an operation that stands for a whole compiled region
+FOREIGN = 2**48  # Nodes of other threads are renumbered from here, by the time of their making.
 
 # Python hands out one weak reference per object, so `id(ref)` names a tensor even after its
 # death. Never compare or hash one: that would compare the tensors.
@@ -70,13 +73,25 @@ class Moment(NamedTuple):
     name: str = ""
 
 
+class Switches(threading.local):
+    """The lines that turned grad off. Each thread has its own grad mode."""
+
+    def __init__(self) -> None:
+        self.site: Site | None = None
+        self.outer: deque[Site | None] = deque(maxlen=16)
+
+
 @dataclass
 class Record:
     sites: Sites = field(default_factory=Sites)
     ring: deque[Any] = field(default_factory=lambda: deque(maxlen=RING))  # `Op`s, as bare tuples
     time: int = 0
-    switch: Site | None = None  # the line that turned grad off
-    outer_switches: deque[Site | None] = field(default_factory=lambda: deque(maxlen=16))
+    switches: Switches = field(default_factory=Switches)
+    thread: int = field(default_factory=threading.get_ident)  # the one that is watched
+    lock: Any = field(default_factory=threading.RLock)
+    trainer: Any = None  # the recorder of the thread that ran the last backward pass
+    crowded: bool = False  # Threads have run backward side by side.
+    known_sequence: int = 0
     probed: int = 0  # operations since the last backward pass
     clearings: int = 0  # calls of an optimizer's `zero_grad`, and assignments to `.grad`
     steps: int = 0
@@ -130,7 +145,17 @@ class Record:
 
     def sequence(self) -> int:
         """How many nodes the watched thread had made at its last operation."""
-        return Op._make(self.ring[-1]).last if self.ring else 0
+        if self.ring and (last := Op._make(self.ring[-1]).last) < FOREIGN:
+            self.known_sequence = last
+        return self.known_sequence
+
+    def now(self) -> int:
+        """The same, but exact when that thread asks."""
+        return next_sequence() if threading.get_ident() == self.thread else self.sequence()
+
+    def foreign_number(self) -> int:
+        """For nodes that belong to no operation. The next is for those of the coming one."""
+        return FOREIGN + 2 * self.time
 
     def add(self, op: Op) -> None:
         self.time += 1
@@ -162,6 +187,11 @@ class Record:
         if len(table) > RING:
             for oldest in list(islice(table, RING // 2)):
                 del table[oldest]
+
+
+def made_before(number: int, sequence: int, time: int) -> bool:
+    """Was the node with this number there at a moment with this `Record.now()` and time?"""
+    return 0 <= number < (sequence if number < FOREIGN else FOREIGN + 2 * time)
 
 
 def parameters_of(optimizer: Optimizer) -> list[Tensor]:

@@ -27,25 +27,57 @@ from ..compat.modes import (
     refresh_compiler_tables,
     unobserved,
 )
-from ..compat.nodes import next_sequence
+from ..compat.nodes import graph_task, next_sequence
 from ..compat.sharding import note_gathered
 from ..graph import calls
 from ..source.sites import STAND_IN
-from . import compiled, effects, pausing, training
+from . import compiled, effects, pausing, tracebacks, training
 from .history import Record
 from .recorder import Recorder
+from .threads import Dismissed, Follower
 
 _lock = threading.Lock()
 _recorders: dict[int, Recorder] = {}  # by thread
+_local = threading.local()  # `follower`, in a thread that has one
 _undo = ExitStack()
 
 
 def current() -> Recorder | None:
-    """This thread's recorder. A device's backward thread inherits it with the mode stack."""
-    recorder = _recorders.get(threading.get_ident())
-    if recorder is None and _recorders:
-        recorder = next((mode for mode in mode_stack() if type(mode) is Recorder), None)
-    return recorder
+    """This thread's recorder. A device's backward thread works for the one that waits for it."""
+    recorder = _recorders.get(threading.get_ident()) or getattr(_local, "follower", None)
+    if recorder is None and graph_task() >= 0:
+        known = [each for host in [*_recorders.values()] for each in (host, *host.followers)]
+        waiting = (
+            each for each in (*mode_stack(), *known) if each in known and each.backward_depth
+        )
+        recorder = next(waiting, None)
+    return None if type(recorder) is Dismissed else recorder
+
+
+def own() -> Recorder | None:
+    """The recorder of a watch in this very thread, which from now on follows no other's."""
+    _unfollow()
+    return _recorders.get(threading.get_ident())
+
+
+def _follow(host: Recorder) -> None:
+    _unfollow()
+    _local.follower = Follower(getattr(host, "host", host))
+    push_mode(_local.follower, pausing.OUTERMOST)
+
+
+def _unfollow() -> None:
+    if follower := vars(_local).pop("follower", None):
+        follower.off = True
+        pausing.place(follower, True, None)
+
+
+def _current_or_new() -> Recorder | None:
+    """A thread that is older than the watch can be followed from when we first hear of it."""
+    if (recorder := current()) or graph_task() >= 0 or len(hosts := [*_recorders.values()]) != 1:
+        return recorder
+    _follow(hosts[0])
+    return current()
 
 
 def install(recorder: Recorder) -> None:
@@ -59,6 +91,10 @@ def install(recorder: Recorder) -> None:
 def uninstall(recorder: Recorder) -> None:
     pausing.place(recorder, False, None)
     recorder.pauses.clear()
+    recorder.off, recorder.record.trainer = True, None
+    vars(recorder).pop("note", None)
+    for follower in [*recorder.followers]:
+        follower.__class__ = Dismissed
     recorder.record.ring.clear()
     with _lock:
         _recorders.pop(threading.get_ident(), None)
@@ -93,6 +129,7 @@ def _patch_everything() -> None:
     if all([modes.count_modes, modes.mode_at, modes.pop_top, modes.push_top]):
         _undo.enter_context(mock.patch.object(*modes.POPPING, _popped, create=True))
     _patch(Optimizer, "add_param_group", _add_param_group)
+    _patch(threading.Thread, "start", _start_thread)
     _patch(torch, "from_numpy", _from_numpy)
     _patch(torch.utils, "swap_tensors", _swap_tensors)
     _patch(torch.inference_mode, "__enter__", functools.partial(_switch_inference, False))
@@ -114,7 +151,9 @@ def _patch(owner: Any, name: str, around: Callable[..., Any]) -> None:
         original = type.__call__
     # These undo side effects of the mode, which stays on the stack after recording stops.
     always = around in (_attend, _swap_tensors, compiled.enter_region, compiled.exit_region)
-    compiling, find, getframe = is_dynamo_compiling, current, sys._getframe
+    trains = around in (training.run_backward, training.enter_optimizer)
+    find = _current_or_new if trains else current
+    compiling, getframe = is_dynamo_compiling, sys._getframe
 
     builtin = isinstance(original, BuiltinFunctionType)
 
@@ -131,7 +170,7 @@ def _patch(owner: Any, name: str, around: Callable[..., Any]) -> None:
     scope = getattr(original, "__globals__", globals())
     replacement = FunctionType(code, scope, closure=patched.__closure__)
     never_compile(getattr(around, "func", around))
-    never_compile(current)
+    never_compile(find)
     if not isinstance(original, FunctionType):
         never_compile(replacement)
     if name in vars(owner):
@@ -155,7 +194,7 @@ def _popped() -> Iterator[Any]:
         modes.pop_top()
         yield mode
     except GeneratorExit:  # The traceback has been freed, perhaps long after.
-        missing = mode not in mode_stack() and (type(mode) is not Recorder or mode is current())
+        missing = mode not in mode_stack() and (not isinstance(mode, Recorder) or mode is current())
     finally:
         if missing:
             modes.push_top(mode)
@@ -175,7 +214,24 @@ def _note_whole(recorder: Recorder, frame: FrameType, name: str, args: Any, resu
         operands = calls.tensors_in(args)
         tracked = [ref(tensor) for tensor in operands if tensor.requires_grad]
         now = next_sequence()
-        recorder.note(calls.named(name), frame, args, operands, tracked, None, now, result)
+        recorder.note(calls.named(name), frame, args, operands, tracked, None, now, now, result)
+
+
+def _start_thread(recorder: Recorder, frame: FrameType, original: Any, thread: Any, /) -> Any:
+    def run() -> None:
+        del thread.run
+        try:
+            _follow(recorder)
+            thread.run()
+        except BaseException as error:
+            tracebacks.tidy(error)
+            raise
+        finally:
+            _unfollow()
+
+    if thread.ident is None and "run" not in vars(thread):
+        thread.run = run
+    return original(thread)
 
 
 def _from_numpy(recorder: Recorder, frame: FrameType, original: Any, /, *args: Any) -> Any:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from ..compat.modes import is_traced, unobserved
-from ..compat.nodes import next_sequence
 from ..compat.tensors import is_plain, storage_of
 from ..source.sites import Site
 
@@ -63,6 +62,7 @@ class Snapshot(NamedTuple):
 
     storage: int
     sequence: int  # Nodes numbered below this had been made.
+    time: int
     since: int  # Only nodes numbered from this on relied on these values.
     writer: str
     site: Site | None
@@ -78,12 +78,18 @@ class Snapshot(NamedTuple):
 
 
 def snapshot(
-    tensor: Tensor, writer: str, site: Site | None, since: int = 0, old: Tensor | None = None
+    tensor: Tensor,
+    writer: str,
+    site: Site | None,
+    sequence: int,
+    time: int,
+    since: int = 0,
+    old: Tensor | None = None,
 ) -> Snapshot:
     """`old` has the values that `tensor`'s memory is about to take the place of."""
     geometry = (tensor.shape, tensor.stride(), tensor.storage_offset())
     storage, values = storage_of(tensor), _sample((tensor if old is None else old).detach())
-    return Snapshot(storage, next_sequence(), since, writer, site, geometry, values)
+    return Snapshot(storage, sequence, time, since, writer, site, geometry, values)
 
 
 def alike(first: Tensor, second: Tensor) -> bool:

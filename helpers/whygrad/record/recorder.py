@@ -4,7 +4,7 @@ from collections.abc import Callable
 from sys import _getframe
 from types import FrameType
 from typing import Any
-from weakref import ref
+from weakref import WeakSet, ref
 
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
@@ -28,6 +28,8 @@ class Recorder(TorchFunctionMode):
         self.off = False  # after a fault of ours, in a forked child, or on request
         self.muted = False  # inside a call that is recorded as a whole
         self.backward_depth = 0
+        self.has_trained = False
+        self.followers: WeakSet[Any] = WeakSet()
         self.pauses: list[Any] = []  # the optimizer calls and compiled regions under way
 
     def __torch_function__(
@@ -75,9 +77,10 @@ class Recorder(TorchFunctionMode):
         try:
             if not self.off:
                 with unobserved():
-                    if call.unidentified and next_sequence() > first:
-                        call = identify(func, call, next_sequence() - first, result)
-                    self.note(call, frame, args, operands, tracked, written, first, result)
+                    last = next_sequence()
+                    if call.unidentified and last > first:
+                        call = identify(func, call, last - first, result)
+                    self.note(call, frame, args, operands, tracked, written, first, last, result)
         except Exception as fault:
             self.fault(fault)
         return result
@@ -91,9 +94,10 @@ class Recorder(TorchFunctionMode):
         tracked: list[Any],
         written: list[Tensor] | None,
         first: int,
+        last: int,
         result: Any,
     ) -> None:
-        record, last = self.record, next_sequence()
+        record = self.record
         if self.backward_depth:  # Hooks may write. Their thread numbers nodes in its own way.
             if not written:
                 return
@@ -119,6 +123,11 @@ class Recorder(TorchFunctionMode):
         if record.time >= record.backward_due:
             record.tell("no_backward")
 
+    def note_in_turn(self, *details: Any) -> None:
+        """Takes the place of `note` once another thread shares the record."""
+        with self.record.lock:
+            Recorder.note(self, *details)
+
     def tell(self, event: str, *details: Any) -> None:
         self.safely(self.record.tell, event, *details)
 
@@ -127,7 +136,7 @@ class Recorder(TorchFunctionMode):
         if self.off:
             return None
         try:
-            with unobserved():
+            with unobserved(), self.record.lock:
                 return work(*details)
         except Exception as fault:
             self.fault(fault)

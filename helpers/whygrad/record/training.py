@@ -10,37 +10,39 @@ from weakref import ref
 from torch.optim import Optimizer
 
 from ..compat.frames import backward_options, locals_of, optimizer_action
-from ..compat.nodes import next_sequence
+from ..compat.modes import is_traced
 from ..compat.tensors import storage_of
 from ..graph.calls import tensors_in
 from ..source.sites import Site
-from . import pausing
+from . import pausing, threads
 from .effects import snapshot
 from .events import Level
-from .history import Detail, Moment, Op, parameters_of
+from .history import Detail, Moment, Op, Record, parameters_of
 from .recorder import Recorder
 
 
 def run_backward(
     recorder: Recorder, frame: FrameType, original: Any, roots: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
-    op = recorder.safely(_describe_backward, recorder, frame, roots, args, kwargs)
-    if op is None:
-        return original(roots, *args, **kwargs)
     nested = recorder.backward_depth > 0  # A reentrant checkpoint runs a backward of its own.
-    if not nested:
-        recorder.safely(recorder.record.add_backward, op, roots)
-    recorder.tell("before_backward", op, roots, nested)
+    op, completed = None, False
     recorder.backward_depth += 1
-    completed = False
-    try:  # The mode is on, so that writes by hooks are seen.
+    try:
+        recorder.safely(threads.take_turn, recorder)
+        op = recorder.safely(_describe_backward, recorder, frame, roots, args, kwargs)
+        if op is None:
+            return original(roots, *args, **kwargs)
+        if not nested:
+            recorder.safely(recorder.record.add_backward, op, roots)
+        recorder.tell("before_backward", op, roots, nested)
+        # The mode is on, so that writes by hooks are seen.
         result = pausing.call(recorder, True, original, roots, *args, **kwargs)
         completed = True
     finally:
         recorder.backward_depth -= 1
-        if not nested:
+        if op is not None and not nested:
             recorder.tell("after_backward", completed)
-    recorder.safely(_note_gradients, op, result)
+    recorder.safely(_note_gradients, recorder.record, op, [roots, args[0]], result)
     return result
 
 
@@ -48,7 +50,7 @@ def _describe_backward(
     recorder: Recorder, frame: FrameType, roots: Any, args: Any, kwargs: Any
 ) -> Op:
     retain, create, inputs, accumulates = backward_options(args, kwargs)
-    tensors, now = tensors_in(roots), next_sequence()
+    tensors, now = tensors_in(roots), recorder.record.now()
     wanted = [*map(ref, tensors_in(inputs or ()))]
     detail = Detail(live=bool(create), frees=not retain, wanted=wanted)
     name = "backward" if accumulates else "autograd.grad"
@@ -57,8 +59,10 @@ def _describe_backward(
     return Op(name, site, [*map(ref, tensors)], tracked, [], now, now, detail)
 
 
-def _note_gradients(op: Op, result: Any) -> None:
+def _note_gradients(record: Record, op: Op, given: Any, result: Any) -> None:
     op.outputs.extend(map(ref, tensors_in(result or ())))  # type: ignore[attr-defined]
+    if op.detail.live and not is_traced():
+        threads.renumber_gradients(record, tensors_in(given), result)
 
 
 def enter_optimizer(recorder: Recorder, frame: FrameType, original: Any, scope: Any, /) -> Any:
@@ -165,7 +169,7 @@ def _snapshot_weights(recorder: Recorder, optimizer: Optimizer, site: Any, stock
 def _note_step(recorder: Recorder, optimizer: Optimizer, site: Site | None) -> None:
     record, params = recorder.record, parameters_of(optimizer)
     moved = [param for param in params if param.is_leaf and param.grad is not None] or params
-    now = record.sequence() if recorder.backward_depth else next_sequence()
+    now = record.now()
     record.last_step_sequence = now
     detail = Detail(live=False, written=[*map(storage_of, moved)])
     record.add(Op("step", site, (), (), (), first=now, last=now, detail=detail))
