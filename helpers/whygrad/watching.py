@@ -16,7 +16,7 @@ from .checks.framework.errors import checks_for, diagnose
 from .checks.framework.rule import Rule
 from .checks.framework.scheduler import Scheduler
 from .compat.modes import unobserved
-from .record import patches, tracebacks
+from .record import patches, pausing, tracebacks
 from .record.recorder import Recorder
 from .report import display
 from .report.findings import Finding, Report, Watched
@@ -108,7 +108,7 @@ class Watch:
     def __enter__(self) -> Report:
         self.depth += 1
         if self.depth == 1:
-            outer, self.crashed = patches.current(), False
+            outer, self.crashed = patches.own(), False
             self.recorder = outer or Recorder(self._stopped)
             self.scheduler = Scheduler(
                 self.recorder.record, RULES, self, self.watched, self.sampler, self._switched_off
@@ -156,6 +156,7 @@ class Watch:
             with contextlib.suppress(Exception):  # Also after a fault, when `safely` does nothing.
                 tracebacks.tidy(error)
             first(error)
+            self.recorder.safely(pausing.recover, self.recorder, sys._getframe())
         scheduler, safely = self.scheduler, self.recorder.safely
         safely(scheduler.errors.release, error, scheduler.account)
         undecided = safely(scheduler.conclude, CUT_SHORT if self.crashed else least) or []

@@ -87,3 +87,53 @@ def test_recording_resumes_after_a_region_that_raises():
             compiled(torch.ones(2))
         torch.ones(2, requires_grad=True).exp().add_(1).sum().backward()
     assert "add_" in report.findings[0].cause.source
+
+
+class Net(nn.Module):
+    def __init__(self, spoil):
+        super().__init__()
+        self.body, self.head = nn.Linear(4, 4, bias=False), nn.Linear(4, 1, bias=False)
+        self.spoil = spoil
+
+    def forward(self, x):
+        return self.head(self.spoil(self.body(x)))
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+@pytest.mark.parametrize(
+    ("spoil", "kinds"),
+    [
+        (torch.tanh, []),
+        (lambda h: h.detach(), ["no-gradient"]),
+        (lambda h: (0 * h).sqrt(), ["non-finite-gradient"]),
+    ],
+)
+def test_a_fault_inside_a_region_is_reported_with_the_way_to_its_line(spoil, kinds, backend):
+    with watch() as report:
+        net = Net(spoil)
+        optimizer = torch.optim.SGD(net.parameters(), lr=0.01, fused=True)
+        compiled = torch.compile(net, backend=backend, fullgraph=True)
+        for _ in range(8):
+            optimizer.zero_grad()
+            compiled(torch.randn(3, 4)).square().mean().backward()
+            optimizer.step()
+    assert [finding.kind for finding in report.findings] == kinds
+    for finding in report.findings:
+        assert finding.names == ["net.body.weight"] and "--eager" in finding.fix
+
+
+@pytest.mark.parametrize("part", ["step", "iteration"])
+def test_a_compiled_optimizer_is_not_accused(part):
+    def iteration():
+        optimizer.zero_grad()
+        net(torch.randn(3, 4)).square().mean().backward()
+        step()
+
+    with watch() as report:
+        net = Net(torch.tanh)
+        optimizer = torch.optim.SGD(net.parameters(), lr=0.01)
+        step = torch.compile(optimizer.step, backend="eager") if part == "step" else optimizer.step
+        run = torch.compile(iteration, backend="eager") if part == "iteration" else iteration
+        for _ in range(8):
+            run()
+    assert (report.findings, report.watched.steps) == ([], 8)

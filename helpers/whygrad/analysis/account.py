@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from ..compat.nodes import Node, any_compiled
+from ..compat.nodes import Node
 from ..compat.sharding import local_part, shard_and_copy
 from ..compat.tensors import storage_of, version_of
 from ..graph.nodes import flowing, leaves, node_of, walk
@@ -56,7 +56,7 @@ class Account:
         nodes = walk(tips) if op.name == "backward" or self.record.snapshots else []
         self.record.note_flat(nodes)
         if op is backward.op:
-            backward.nodes, backward.compiled = nodes, any_compiled(nodes)
+            backward.nodes, backward.compiled = nodes, self.record.compiled >= self.last_step
             backward.is_sum = any(map(_is_sum, tips))
             self.graphs.note(op, nodes)
         wanted = [ref() for ref in op.detail.wanted]

@@ -1,6 +1,7 @@
 """What a rule can ask about the program: its operations, its variables and its source."""
 
 import sys
+import threading
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from types import FrameType
@@ -8,7 +9,7 @@ from types import FrameType
 from torch import Tensor
 
 from ..compat.nodes import Node
-from ..record.history import RING, Moment, Record
+from ..record.history import Moment, Record
 from ..report.findings import Watched
 from ..source import variables
 from ..source.sites import OURS, OWNERS, USER, Site
@@ -31,7 +32,10 @@ class Evidence:
 
     @cached_property
     def frames(self) -> list[FrameType]:
-        return theirs(stack(sys._getframe()))
+        frames = stack(sys._getframe())
+        if self.record.thread != threading.get_ident():  # A worker's own frames may name nothing.
+            frames = stack(sys._current_frames().get(self.record.thread)) + frames
+        return theirs(frames)
 
     @cached_property
     def trace(self) -> Trace:
@@ -101,11 +105,10 @@ class Evidence:
         """Say why there is no line for `what`."""
         if not self.watched:
             return f"Run the code again under `whygrad.watch()` to get the line of {what}."
-        start = f"the last {RING:,} operations" if self.overflowed else "the watch"
-        return (
-            f"{what.capitalize()} was not observed: it came before {start}, "
-            "or in another thread, or in compiled code."
-        )
+        if self.record.compiled >= self.since:
+            return f"{what.capitalize()} may be in compiled code. `whygrad run --eager` sees there."
+        start = f"the last {len(self.record.ring):,} operations" if self.overflowed else "the watch"
+        return f"{what.capitalize()} was not observed: it came before {start}, or out of its sight."
 
 
 def stack(frame: FrameType | None) -> list[FrameType]:

@@ -14,7 +14,7 @@ from ..compat.nodes import Node, sequence_of
 from ..compat.sharding import shard_and_copy
 from ..compat.tensors import storage_of
 from ..graph import calls
-from ..record.history import Op, Ref
+from ..record.history import FOREIGN, Op, Ref
 from ..source.sites import Site
 
 BACKWARD_PASSES = ("backward", "autograd.grad")
@@ -128,12 +128,19 @@ class Trace:
     def made_at(self, tensor: Tensor | None) -> Site | None:
         return self.site(self.maker(tensor))
 
+    @cached_property
+    def _watched_threads(self) -> list[int]:
+        return [index for index, op in enumerate(self.ops) if op.last < FOREIGN]
+
     def op_of(self, node: Node) -> int | None:
         """The operation that made `node`."""
         sequence = sequence_of(node)
-        index = bisect_right(self.ops, sequence, key=lambda op: op.last)
-        if index == len(self.ops):
+        if sequence >= FOREIGN:
+            return next((i for i, op in enumerate(self.ops) if op.first == sequence), None)
+        own = self._watched_threads
+        if (place := bisect_right(own, sequence, key=lambda i: self.ops[i].last)) == len(own):
             return None
+        index = own[place]
         op = self.ops[index]  # A custom Function's node is made just before its forward runs.
         return index if op.first <= sequence or (op.detail.function and index) else None
 

@@ -105,6 +105,10 @@ def _observation(
         if len(evidence.record.probes) >= PROBES - 1:
             why = f"We probe only {PROBES:,} operations of a forward pass, and it had more."
             fix = "Run it once with a shorter sequence, or under `torch.autograd.detect_anomaly()`."
+            evidence.record.cannot_see(f"where a NaN starts, past {PROBES:,} risky operations")
+        elif evidence.record.compiled >= evidence.since:
+            why = "It may start in compiled code, which we cannot probe, or in the inputs."
+            fix = "Run it once with `whygrad run --eager` to get the line."
         related = [(next(nans, None), "already NaN here"), arrival]
         return Observation(message, NOWHERE, related, names=names, why=why, fix=fix, roots=roots)
     starting, subject = (origin.site, "starts here"), quoting.quote(origin.site, f"`{origin.name}`")

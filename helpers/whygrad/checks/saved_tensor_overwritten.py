@@ -125,10 +125,12 @@ def _below(node: Node) -> list[Node]:
 
 def _first_write(trace: Trace, tensor: Tensor, node: Node) -> int | None:
     """The first write that raised `tensor`'s version after `node` was made."""
-    sequence = sequence_of(node)
-    writes = [index for index in trace.writes(tensor) if trace.ops[index].last > sequence]
+    sequence, made, ops = sequence_of(node), trace.op_of(node), trace.ops
+    writes = [
+        i for i in trace.writes(tensor) if (ops[i].last > sequence if made is None else i >= made)
+    ]
     # An in-place operation saves its result after writing it, so suspect its own write last.
-    own = [index for index in writes if trace.ops[index].first <= sequence]
+    own = [index for index in writes if ops[index].first <= sequence < ops[index].last]
     later = [index for index in writes if index not in own and not _is_through_data(trace, index)]
     return next(iter(later + own), None)
 

@@ -11,6 +11,7 @@ from ..analysis.names import summary
 from ..analysis.observation import (
     Observation,
 )
+from ..analysis.trace import tokens_of
 from ..analysis.training import Backward
 from ..compat.functions import context_tensors, custom_nodes
 from ..compat.nodes import (
@@ -19,9 +20,10 @@ from ..compat.nodes import (
     saved_tensors,
     sequence_of,
 )
-from ..compat.tensors import storage_of, version_of
+from ..compat.tensors import base_of, storage_of, version_of
 from ..graph import calls
 from ..graph.nodes import node_of
+from ..record.history import COMPILED, made_before
 from ..record.probes import Snapshot, readable
 from ..source import quoting, variables
 from ..source.sites import Site
@@ -63,8 +65,11 @@ def changed_silently(backward: Backward, evidence: Evidence) -> Iterator[Observa
         record.last_step_sequence, record.snapshots[-1].sequence if record.snapshots else 0
     )
     # As a rule, the whole graph is newer than every write that autograd cannot see.
-    if not nodes or (min(map(sequence_of, nodes)) >= latest and not custom_nodes(nodes)):
+    old = [node for node in nodes if made_before(sequence_of(node), latest, record.time)]
+    if not (old or custom_nodes(nodes)):
         return
+    if len(kept := record.snapshots) == kept.maxlen and any(_precedes(n, kept[0]) for n in old):
+        record.cannot_see(f"silent writes before the last {len(kept):,} that one graph outlived")
     if op.detail.wanted:
         nodes = _leading_to([ref() for ref in op.detail.wanted], nodes)
     hits: defaultdict[tuple[str, Site | None], list[Hit]] = defaultdict(list)
@@ -103,7 +108,7 @@ def _changed(evidence: Evidence, nodes: list[Node], latest: int) -> Iterator[Hit
     for snapshot in evidence.record.snapshots:
         snapshots[snapshot.storage].append(snapshot)
     for node in nodes:
-        if not 0 <= (sequence := sequence_of(node)) < latest:
+        if not made_before(sequence_of(node), latest, evidence.record.time):
             continue
         if is_checkpointed(node):
             yield from _recomputed(evidence, node, snapshots)
@@ -112,7 +117,8 @@ def _changed(evidence: Evidence, nodes: list[Node], latest: int) -> Iterator[Hit
             if (
                 tensor is not None
                 and not error
-                and (write := _differs(tensor, sequence, snapshots))
+                and (write := _differs(tensor, node, snapshots))
+                and _was_seen(evidence, node, tensor)
             ):
                 yield Hit(write.writer, write.site, node, tensor)
 
@@ -128,13 +134,25 @@ def _on_contexts(evidence: Evidence, nodes: list[Node]) -> Iterator[Hit]:
                     yield Hit("ctx", write.site, node, tensor)
 
 
-def _differs(
-    tensor: Tensor, sequence: int, snapshots: dict[int, list[Snapshot]]
-) -> Snapshot | None:
+def _precedes(node: Node, snapshot: Snapshot) -> bool:
+    return made_before(sequence_of(node), snapshot.sequence, snapshot.time)
+
+
+def _was_seen(evidence: Evidence, node: Node, saved: Tensor) -> bool:
+    """A node of a thread that we did not follow has a number that tells nothing of its age."""
+    trace, weight = evidence.trace, base_of(saved)
+    if (made := trace.op_of(node)) is not None and trace.ops[made].name == COMPILED:
+        return True
+    if custom_nodes([node]):
+        return made is not None and trace.ops[made].detail.function is not None
+    return not isinstance(weight, nn.Parameter) or bool(trace.uses(tokens_of([weight])))
+
+
+def _differs(tensor: Tensor, node: Node, snapshots: dict[int, list[Snapshot]]) -> Snapshot | None:
     """Compare with the first snapshots since the node was made. A value put back does no harm."""
     firsts: dict[object, Snapshot] = {}
     for snapshot in snapshots.get(storage_of(tensor), ()) if readable(tensor) else ():
-        if snapshot.since <= sequence < snapshot.sequence:
+        if snapshot.since <= sequence_of(node) and _precedes(node, snapshot):
             firsts.setdefault(snapshot.geometry, snapshot)
     return next((snapshot for snapshot in firsts.values() if snapshot.changed(tensor)), None)
 
@@ -153,7 +171,7 @@ def _recomputed(
         if isinstance(tensor, nn.Parameter):
             steps = (ops[index] for index in evidence.trace.steps if index >= end)
             step = next((op for op in steps if storage_of(tensor) in op.detail.written), None)
-            if write := step or _differs(tensor, sequence_of(node), snapshots):
+            if write := step or _differs(tensor, node, snapshots):
                 yield Hit("checkpoint", write.site, node, tensor)
 
 

@@ -162,8 +162,6 @@ def probe(record: Record, name: str, site: Site | None, args: Any, made: list[Te
         record.probes.append(probes.Probe(name, site, record.time, sequence_of(node), totals))
         if "softmax" not in name and node:
             node.register_hook(record.probes[-1])
-    elif record.probed == PROBES:
-        record.cannot_see(f"where a NaN starts, past {PROBES:,} risky operations in a forward pass")
 
 
 def note_shared_operands(record: Record, operands: list[Tensor], since: int) -> None:

@@ -32,7 +32,6 @@ from ..compat.sharding import note_gathered
 from ..graph import calls
 from ..source.sites import STAND_IN
 from . import compiled, effects, pausing, tracebacks, training
-from .history import Record
 from .recorder import Recorder
 from .threads import Dismissed, Follower
 

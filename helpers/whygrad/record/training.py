@@ -1,7 +1,6 @@
 """Record backward passes and optimizer calls, each as a single operation."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -131,8 +130,7 @@ def begin_step(
         judge()
         return None
     if not stock:  # It may use the gradients between two passes, or have turned grad off.
-        step.pause.__exit__()
-        step.pause = nullcontext()
+        pausing.place(recorder, *step.before)
     recorded = _RecordedClosure(recorder, closure, judge, stock)
     if "closure" in kwargs:
         return args, {**kwargs, "closure": recorded}
