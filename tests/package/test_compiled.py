@@ -122,18 +122,20 @@ def test_a_fault_inside_a_region_is_reported_with_the_way_to_its_line(spoil, kin
         assert finding.names == ["net.body.weight"] and "--eager" in finding.fix
 
 
-@pytest.mark.parametrize("part", ["step", "iteration"])
+@pytest.mark.parametrize("part", ["step", "iteration", "clearing"])
 def test_a_compiled_optimizer_is_not_accused(part):
     def iteration():
         optimizer.zero_grad()
         net(torch.randn(3, 4)).square().mean().backward()
         step()
+        if part == "clearing":
+            net.zero_grad()
 
     with watch() as report:
         net = Net(torch.tanh)
         optimizer = torch.optim.SGD(net.parameters(), lr=0.01)
         step = torch.compile(optimizer.step, backend="eager") if part == "step" else optimizer.step
-        run = torch.compile(iteration, backend="eager") if part == "iteration" else iteration
+        run = torch.compile(iteration, backend="eager") if part != "step" else iteration
         for _ in range(8):
             run()
     assert (report.findings, report.watched.steps) == ([], 8)

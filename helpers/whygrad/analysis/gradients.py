@@ -58,6 +58,8 @@ class Gradients:
                 leaf.gradient, leaf.version = ref(gradient), version_of(gradient)
                 leaf.unapplied[backward.op.site], leaf.checked = backward, self.record.time
                 backward.reached.append(leaf)
+            elif backward.compiled and param.is_leaf:
+                self.of(param).passed_over = True
             else:  # A hook has taken it.
                 backward.read = True
 

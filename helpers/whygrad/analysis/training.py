@@ -57,6 +57,7 @@ class LeafState:
     missed: int = 0  # steps in a row that had none
     idle: int = 0  # steps for which it had a gradient, and has never had an optimizer
     read: bool = False  # The program has read its `.grad`.
+    passed_over: bool = False  # It was in the graph of a compiled region, and got no gradient.
     frozen: bool = False
     explained: bool = False  # An observation about it stands.
 

@@ -39,6 +39,7 @@ def unused(step: Step, evidence: Evidence) -> Iterator[Observation]:
         return
     if recent:
         used = _used(evidence) | tokens_of(tensors(step.with_gradient))
+        used |= tokens_of(tensors(leaf for leaf in found if leaf.passed_over))
         found = [leaf for leaf in found if _looks_forgotten(evidence, leaf.param(), used)]
     if params := tensors(found):
         names, (cause, related, why, fix) = evidence.named(params), _reason(step, evidence, params)
@@ -84,7 +85,15 @@ def _reason(
     if not compiled and evidence.overflowed:
         why = f"We keep only the last {RING:,} operations. Its use, or a cut, may be older."
         return cause, [], why, "Run it once with a shorter sequence to get the line."
-    if compiled or not tokens_of(tensors(recent[-1].reached)) <= _used(evidence):
+    if not (compiled or tokens_of(tensors(recent[-1].reached)) <= _used(evidence)):
+        evidence.record.cannot_see(
+            "a forward pass in TorchScript or in a thread older than the watch"
+        )
+        why = (
+            "No use of it was recorded, but the forward pass ran out of sight: a cut may be there."
+        )
+        return cause, [], why, "Run it once in plain Python, in this thread, to get the line."
+    if compiled:
         why = (
             "No use of it was recorded, but we cannot see inside compiled code: a cut may be there."
         )

@@ -7,7 +7,7 @@ from types import FrameType
 from typing import Any
 
 from ..compat.frames import compiled_name, runs_compiled
-from . import pausing
+from . import pausing, training
 from .history import COMPILED, ORDINARY, Op
 from .recorder import Recorder
 
@@ -52,6 +52,7 @@ def exit_region(recorder: Recorder, frame: FrameType, original: Any, kept: Any, 
             nodes = (kept.first, recorder.record.now())
             op = Op(COMPILED, pause.site, (), (), (), *nodes, ORDINARY)
             recorder.safely(recorder.record.add, op)
+        recorder.safely(training.note_compiled_steps, recorder, frame)
     original(kept)
 
 

@@ -138,6 +138,7 @@ def _patch_everything() -> None:
     for layer in (nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEncoder):
         _patch(layer, "forward", _attend)
     _undo.enter_context(register_optimizer_step_pre_hook(_hook(training.begin_step)))
+    _undo.enter_context(register_optimizer_step_pre_hook(training.mark_compiled_step))
     _undo.enter_context(nn.modules.module.register_module_module_registration_hook(_hook(_attach)))
 
 

@@ -59,7 +59,11 @@ class Dismissed(Follower):
             return func(*args, **(kwargs or {}))
         finally:
             if sys.getprofile() is None:  # PyTorch is about to put the mode back, so wait for that.
-                sys.setprofile(lambda *event: remove_mode(self) and sys.setprofile(None))
+                sys.setprofile(self.leave)
+
+    def leave(self, *event: object) -> None:
+        if remove_mode(self):
+            sys.setprofile(None)
 
 
 def take_turn(recorder: Recorder) -> None:

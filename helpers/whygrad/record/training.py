@@ -6,6 +6,7 @@ from types import FrameType
 from typing import Any
 from weakref import ref
 
+from torch.compiler import is_dynamo_compiling
 from torch.optim import Optimizer
 
 from ..compat.frames import backward_options, locals_of, optimizer_action
@@ -28,6 +29,8 @@ def run_backward(
     recorder.backward_depth += 1
     try:
         recorder.safely(threads.take_turn, recorder)
+        if recorder.pauses:
+            recorder.safely(note_compiled_steps, recorder, frame)
         op = recorder.safely(_describe_backward, recorder, frame, roots, args, kwargs)
         if op is None:
             return original(roots, *args, **kwargs)
@@ -70,6 +73,8 @@ def enter_optimizer(recorder: Recorder, frame: FrameType, original: Any, scope: 
     if action is None:
         return original(scope)
     pausing.recover(recorder, frame)
+    if recorder.pauses:
+        recorder.safely(note_compiled_steps, recorder, frame)
     pausing.Pause(recorder, scope, frame)
     if action == "zero_grad":
         recorder.record.clearings += 1
@@ -91,6 +96,34 @@ def exit_optimizer(
             if step.judged and error[0] is None:  # A wrapper and its optimizer are one step.
                 recorder.record.steps += 1
                 recorder.tell("after_step", step.optimizer)
+
+
+class _Stepped:
+    """Its attributes are the optimizers that have stepped in compiled code since we last looked."""
+
+
+_STEPPED = _Stepped()
+
+
+def mark_compiled_step(optimizer: Any, args: Any, kwargs: Any) -> None:
+    """A hook. Dynamo calls none of ours in a step that it has traced, but replays this write."""
+    if is_dynamo_compiling():
+        setattr(_STEPPED, f"optimizer{id(optimizer)}", optimizer)
+
+
+def note_compiled_steps(recorder: Recorder, frame: FrameType) -> None:
+    record = recorder.record
+    for optimizer in filter(None, [vars(_STEPPED).pop(key, None) for key in [*vars(_STEPPED)]]):
+        note_optimizer(recorder, optimizer, None)
+        site, params = record.sites.with_caller(frame), parameters_of(optimizer)
+        if any(param.is_leaf and param.grad is not None for param in params):
+            record.tell("before_step", optimizer, site)
+        else:  # The compiled code has cleared them too, so there is nothing left to judge.
+            for param in params:
+                record.remember(record.rewrites, storage_of(param), site, "step")
+        _note_step(recorder, optimizer, site)
+        record.steps += 1
+        record.tell("after_step", optimizer)
 
 
 def note_optimizer(recorder: Recorder, optimizer: Optimizer, frame: FrameType | None) -> None:
