@@ -198,6 +198,15 @@ def test_only_the_rows_in_use_of_a_data_set_are_copied(rows):
     assert 0 < largest.most < 10_000  # The state of a random generator has 5,056.
 
 
+def test_a_numpy_data_set_is_neither_copied_nor_written():
+    array, layer = np.ones((400_000, 3), "f"), nn.Linear(3, 1)
+    with LargestResult(torch.from_numpy(array)) as largest:
+        assert check_gradients(lambda: layer(torch.from_numpy(array)[:4]))
+    assert 0 < largest.most < 10_000
+    assert check_gradients(lambda: layer(torch.from_numpy(array)[:4].mul_(2)))
+    assert (array == 1).all()
+
+
 def test_only_the_items_in_use_of_a_long_list_are_copied():
     layer, data = nn.Linear(3, 1), [torch.ones(3), *[torch.ones(20_000)] * 300]
     with LargestResult(*data) as largest:

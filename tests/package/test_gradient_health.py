@@ -147,7 +147,9 @@ def test_terms_of_very_different_sizes(dtype):
 def test_shares_leave_grad_and_the_graph_alone(model):
     grad = model.encoder[0].weight.grad
     out = model.head(checkpoint(model.encoder, torch.ones(2), use_reentrant=False))
+    out.retain_grad()
     loss_shares({"a": out.exp(), "b": out.square()}, model)
+    assert out.grad is None
     assert model.encoder[0].weight.grad is grad and grad.tolist() == [[3, 0], [0, 4]]
     assert model.head.weight.grad is None
     out.backward()

@@ -16,7 +16,7 @@ from .culprits import find_culprits, not_finite
 from .differences import Gradients, Point, Unmeasurable
 from .rerun import Rerun
 from .results import ORDERS, GradientCheck, Row
-from .verdicts import first_run, judge_all, widest
+from .verdicts import check_all, first_run, widest
 
 
 def check_gradients(
@@ -45,7 +45,7 @@ def check_gradients(
                 if (failure := _in_own_dtype(rerun, order)) is not None:
                     return failure
                 point = widest(rerun, order)
-                result = _conclude(point, judge_all(point, progress))
+                result = _conclude(point, check_all(point, progress))
             except Unmeasurable as reason:
                 result = GradientCheck("inconclusive", str(reason))
             if result.verdict != "pass":
@@ -68,9 +68,9 @@ def _in_own_dtype(rerun: Rerun, order: int) -> GradientCheck | None:
     return None
 
 
-def _conclude(point: Point, judged: dict[int, Row]) -> GradientCheck:
-    rows, what = tuple(judged.values()), ORDERS[point.order]
-    if failed := [key for key, row in judged.items() if row.verdict == "fail"]:
+def _conclude(point: Point, by_key: dict[int, Row]) -> GradientCheck:
+    rows, what = tuple(by_key.values()), ORDERS[point.order]
+    if failed := [key for key, row in by_key.items() if row.verdict == "fail"]:
         culprits, doubt = find_culprits(point, failed)
         if doubt:
             return GradientCheck("inconclusive", doubt)

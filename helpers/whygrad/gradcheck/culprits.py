@@ -10,7 +10,7 @@ from ..source.sites import site_at
 from .differences import Gradients, Point, same
 from .rerun import Rerun
 from .results import ORDERS, Culprit
-from .verdicts import first_run, judge_all, widest
+from .verdicts import check_all, first_run, widest
 
 CUT = "cuts the graph (as a straight-through estimator does): its result varies, unseen by autograd"
 WRITE = "probably changes a value unseen by autograd, as a straight-through estimator does"
@@ -85,7 +85,7 @@ def _first_wrong(op: Any, site: Any, calls: list[Any], order: int) -> list[Culpr
     for _, args, kwargs in calls:
         with suppress(Exception):  # Not every op can run outside its program.
             point = widest(first_run(call, args, kwargs), order, guarded=True)
-            rows = judge_all(point).items()
+            rows = check_all(point).items()
             wrong = [f"`{r.name}` {_how(point, key)}" for key, r in rows if r.verdict == "fail"]
             if wrong:
                 how = "; ".join(f"the {what} for {mistake}" for mistake in wrong)

@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from ..compat.functions import in_custom_forward, intercept_custom_functions
 from ..compat.modes import is_traced, mode_stack, unobserved
 from ..compat.nodes import next_sequence, sequence_of
-from ..compat.tensors import storage_of
+from ..compat.tensors import is_borrowed, storage_of
 from ..graph import calls
 from ..graph.calls import is_real, tensors_in
 from ..source.sites import Sites
@@ -35,7 +35,7 @@ class Rerun(TorchFunctionMode):
         self.first = True  # The first run finds the tensors that `State` could not.
         self.widen: dict[Any, Any] = {}  # from the user's dtypes to those of the copies
         self.to_cpu: set[str] = set()  # types of device that lack float64
-        self.read_only: dict[int, bool] = {}  # by storage, for large constants such as a data set
+        self.read_only: dict[int, bool] = {}  # by memory, for large constants such as a data set
         self.constants: list[str] = []  # outputs that could have a gradient, and do not
         self.writable = False  # Hand over non-leaves, for code that writes to its input.
         self.eps = 0.0  # of the coarsest dtype that a gradient passed through
@@ -92,7 +92,7 @@ class Rerun(TorchFunctionMode):
             if self.first and sequence_of(value.grad_fn) < self.start and not is_traced():
                 self.named.setdefault(key, (f"<tensor {list(value.shape)}>", value))
             if key in self.named and value.numel() > LARGE and not value.requires_grad:
-                self.read_only.setdefault(storage_of(value), not self.state.has_torchscript)
+                self.read_only.setdefault(_memory(value), not self.state.has_torchscript)
             if self._is_shared(value):
                 return value
             if key in self.named:
@@ -104,15 +104,15 @@ class Rerun(TorchFunctionMode):
 
     def _is_shared(self, tensor: Tensor) -> bool:
         """Is it a large constant that we read where it lies, so as to copy only the rows in use?"""
-        return tensor.numel() > LARGE and self.read_only.get(storage_of(tensor), False)
+        return tensor.numel() > LARGE and self.read_only.get(_memory(tensor), False)
 
     def _copy_shared(self, call: calls.Call, args: Any, kwargs: Any) -> None:
         """Before a call that may write to a large constant, or that mixes it with wider tensors."""
         inputs = [*map(self._substitute, tensors_in((*args, *kwargs.values())))]
         exposed = inputs if call.name in calls.TO_NUMPY else []
         for tensor in map(self._substitute, calls.targets(call, args, kwargs) + exposed):
-            if storage_of(tensor) in self.read_only:
-                self.read_only[storage_of(tensor)] = False
+            if _memory(tensor) in self.read_only:
+                self.read_only[_memory(tensor)] = False
                 self._copy(tensor)
         if any(tensor.dtype in self.widen.values() for tensor in inputs):
             for tensor in inputs:
@@ -194,6 +194,11 @@ class Rerun(TorchFunctionMode):
             self.by_design.add(cut)
         self.cuts.setdefault(cut, []).append(deepcopy(result))
         return deepcopy(next(self.replay[cut], result)) if cut in self.replay else result
+
+
+def _memory(tensor: Tensor) -> int:
+    """`from_numpy` gives a new storage each time, on the same memory."""
+    return tensor.untyped_storage().data_ptr() if is_borrowed(tensor) else storage_of(tensor)
 
 
 def _map(fn: Callable[[Any], Any], value: Any, longest: int = sys.maxsize) -> Any:

@@ -64,7 +64,7 @@ def _has_float64(device: torch.device) -> bool:
     return False
 
 
-def judge_all(point: Point, progress: Callable[[int, int], Any] = max) -> dict[int, Row]:
+def check_all(point: Point, progress: Callable[[int, int], Any] = max) -> dict[int, Row]:
     keys = _worth_checking(point)
     if not all(change.norm() <= 1000 * point.rounding for change in point.changes({}, 0)):
         raise Unmeasurable("nondeterministic: two calls with the same seed and inputs differ")
@@ -75,7 +75,7 @@ def judge_all(point: Point, progress: Callable[[int, int], Any] = max) -> dict[i
     for index, key in enumerate(keys):
         if len(keys) > 1.5 * GROUPS and index % size == 0:
             rows |= _check_group(point, keys[index : index + size])
-        row = rows.get(key) or _judge(point, key, care=0 if sure else 1)
+        row = rows.get(key) or _check_one(point, key, care=0 if sure else 1)
         untested = row.note == "zero" and not point.grads[key].any()
         if (row.verdict != "pass" or untested) and key not in point.broken:
             if not same(point.leaves[key].detach(), point.rerun.named[key][1]):
@@ -106,7 +106,7 @@ def _worth_checking(point: Point) -> list[int]:
 def _check_nearby(row: Row, key: int, nearby: Callable[[], Point]) -> Row:
     unconfirmed = Row(row.name, "inconclusive", None, "a mismatch is not confirmed nearby")
     try:
-        again = _judge(nearby(), key, care=2)
+        again = _check_one(nearby(), key, care=2)
     except Exception:  # That point lies outside the function's domain.
         again = unconfirmed
     if row.verdict == "pass":
@@ -137,7 +137,7 @@ def _check_group(point: Point, keys: list[int]) -> dict[int, Row]:
     return {}
 
 
-def _judge(point: Point, key: int, care: int) -> Row:
+def _check_one(point: Point, key: int, care: int) -> Row:
     """Fail only on a smooth mismatch: at one step, at two (`care` 1), or at a large one too."""
     name, errors = point.names[key], [math.inf, math.inf]
     for attempt in range(2):

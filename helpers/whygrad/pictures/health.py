@@ -1,6 +1,7 @@
 """Gradient sizes module by module: `gradient_stats` for `.grad`, `loss_shares` for loss terms."""
 
 import difflib
+import gc
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -203,7 +204,13 @@ def loss_shares(losses: Mapping[str, Tensor], model: Params) -> LossShares:
         raise TypeError('losses must be a dict of names to scalars, such as {"task": a, "kl": b}')
     parts = {tensor: np.zeros((len(losses),) * 2) for tensor in _parameters(model)}
     trainable = [x for x in parts if x.requires_grad and not nn.parameter.is_lazy(x)]
-    by_term = [_gradients(name, loss, trainable) for name, loss in losses.items()]
+    # Even `autograd.grad` adds to these, and the graph does not lead to them.
+    retained = [(x, x.grad) for x in gc.get_objects() if type(x) is Tensor and x.retains_grad]
+    try:
+        by_term = [_gradients(name, loss, trainable) for name, loss in losses.items()]
+    finally:
+        for activation, grad in retained:
+            activation.grad = grad
     for tensor, dots in parts.items():
         grads = {term: found[tensor] for term, found in enumerate(by_term) if tensor in found}
         for pieces in zip(*(chunks(grad.to_dense()) for grad in grads.values()), strict=True):
