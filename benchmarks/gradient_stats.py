@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from whygrad import gradient_stats
 
-MOST_RATIO, ROUNDS = 2, 7
+MOST_RATIO, ROUNDS = 2, 15
 
 
 def main() -> int:

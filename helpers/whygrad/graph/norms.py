@@ -48,7 +48,7 @@ def measure(tensors: Sequence[Tensor], norms_only: Sequence[Tensor] = ()) -> lis
 
 def chunks(tensor: Tensor) -> Iterator[Tensor]:
     """In float32 or wider, which counts exactly up to 2**24. On the CPU they fit its cache."""
-    parts = tensor.flatten().split(2**18 if tensor.is_cpu else 2**24) if tensor.numel() else ()
+    parts = tensor.flatten().split(2**20 if tensor.is_cpu else 2**24) if tensor.numel() else ()
     return (part.to(torch.promote_types(tensor.dtype, torch.float)) for part in parts)
 
 
