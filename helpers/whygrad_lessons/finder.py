@@ -27,8 +27,8 @@ OWN_LINE = re.compile(rf"^[ \t]*{ERROR}(?::|[ \t]*$)", re.MULTILINE)
 IN_A_LINE = re.compile(rf"(?<![\w.\"'])(?<!except )(?<!# ){ERROR}:")
 WARNING = re.compile(r"\wWarning:")
 FRAME = re.compile(r'File "[^"\n]*", line \d|Traceback \(most recent|Cell In ?\[|^-+> \d', re.M)
-FINDING = re.compile(r"^\s*(?:\[rank \d+\] )?([a-z]+(?:-[a-z]+)+)(?::|\s*\Z)", re.MULTILINE)
-COMMON = {"the", "and", "for", "not", "that", "with", "does", "has", "have", "was", "are", "you"}
+FINDING = re.compile(r"^[ \t]*(?:\[rank \d+\] )?([a-z]+(?:-[a-z]+)+)(?::|\s*\Z)", re.MULTILINE)
+COMMON = r"the|and|for|not|that|with|does|has|have|was|are|you|any|all|how|got|but|can|\w*error"
 
 
 def match(text: str) -> list[Route]:
@@ -164,4 +164,6 @@ def _letters(text: str) -> str:
 
 
 def _words(text: str) -> dict[str, None]:
-    return dict.fromkeys(w for w in re.findall(r"[a-z]{3,30}", text.lower()) if w not in COMMON)
+    return dict.fromkeys(
+        w for w in re.findall(r"[a-z]{3,30}", text.lower()) if not re.fullmatch(COMMON, w)
+    )

@@ -63,7 +63,8 @@ ROUTES = {
             '"does not require grad and does not have a grad_fn"',
             "The graph was cut on the way to the loss, or nothing required grad.",
             ["09#no-grad-path: the loss has no history"],
-            errors="does not require grad | no graph nodes that require computing gradients",
+            errors="does not require grad | no graph nodes that require computing gradients"
+            " | dtype can require gradients",
             words=r"\bgrad_fn|requires_grad\W+(is )?false",
             kinds="no-grad-path",
         ),
@@ -99,7 +100,8 @@ ROUTES = {
             '"can\'t optimize a non-leaf Tensor", "graph leaves support the deepcopy protocol"',
             "That tensor is the result of an operation, such as `.to()` or `* 0.02`.",
             ["10#not-a-leaf: it is a result, not a parameter"],
-            errors="optimize a non-leaf | graph leaves | flags of leaf variables",
+            errors="optimize a non-leaf | graph leaves | flags of leaf variables"
+            " | torch.nn.Parameter or None expected",
             words=r"deep ?copy|non[- ]leaf",
             kinds="not-a-leaf",
         ),
@@ -153,7 +155,8 @@ ROUTES = {
             "If it grows from step to step, a tensor that you keep probably holds its graph.",
             ["11#graph-kept-alive: logging a tensor keeps its graph"],
             errors="out of memory | allocate memory",
-            words=r"\b(memory|oom|v?ram)\b|slower and slower|slower (with )?(each|every)",
+            words=r"\b(memory|oom|v?ram)\b|slower and slower|slower.{0,8}(each|every)"
+            r"|(each|every) \w+ (is|gets) slower",
             kinds="graph-kept-alive",
         ),
         Route(
@@ -195,10 +198,12 @@ ROUTES = {
             "No gradient reaches the weights, or no optimizer holds them.",
             ["10", "09", "14"],
             words=rf"{NOT}\b(mov|chang|decreas|reduc|improv|learn|train|updat|fall|drop|converg"
-            r"|go(ing|es)? down|get(ting)? (better|lower))"
-            r"|\b(stuck|flat|plateau\w*|stall\w*|stagna\w*|unchanged|no (change|progress))\b"
+            r"|go(ing|es)? down|get(ting)?( any)? (better|lower))"
+            r"|\b(stuck|flat|plateau\w*|stall\w*|stagna\w*|unchanged|frozen|no (change|progress))\b"
+            r"|\b(stay|remain|hover)\w* (at|around|near)\b"
             r"|\b(stay|remain|is|are)\w*( \w+)? (the same|constant|identical|fixed)\b"
             r"|\bsame (loss|weights|accuracy)|\bstep\W.{0,20}(nothing|no effect)",
+            errors="optimizer got an empty parameter list",
             kinds="not-optimized",
         ),
     ],
@@ -254,7 +259,7 @@ ROUTES = {
             "`detach`, `clone`, `.data` or `no_grad`?",
             "Each sets a tensor apart in another way.",
             ["06#Six ways to set a tensor apart"],
-            words=r"\b(detach|no_grad|inference_mode|clone)\b|\.data\b",
+            words=r"\b(detach|no_grad|inference_mode|clone|freeze)\b|\.data\b",
         ),
         Route(
             'Is my custom backward right? "Jacobian mismatch"',

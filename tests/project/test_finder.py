@@ -106,7 +106,7 @@ SCALAR = "RuntimeError: grad can be implicitly created only for scalar outputs"
         (f"{FRAMES}{SCALAR}\n{FRAMES}torch.distributed.ChildFailedError: \n====", "09"),
         (f"a.py:2: UserWarning: a Tensor that is not a leaf Tensor\n{FRAMES}{SCALAR}", "09"),
         ("Cell In[3], line 2\n----> 2 y = x.detach()  # NaN\n\nNameError: name 'x'", None),
-        ("x" * 500_000 + "\n" + SCALAR, "09"),
+        ("x" * 500_000 + "\n" * 50_000 + SCALAR, "09"),
     ],
     ids=range(10),
 )
@@ -135,6 +135,9 @@ def test_it_decides_by_the_errors_own_line(text, number):
         ("loss doesn't go down", "10"),
         ("My loss isn\N{RIGHT SINGLE QUOTATION MARK}t decreasing", "10"),
         ("model wont learn", "10"),
+        ("Loss stays at 0.693", "10"),
+        ("each epoch gets slower", "11"),
+        ("ValueError: optimizer got an empty parameter list", "10"),
         ("weights never update", "10"),
         ("weights stay the same after optimizer.step()", "10"),
         ("accuracy is the same in every epoch", "10"),
