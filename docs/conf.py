@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import whygrad
+from docutils.nodes import make_id
 
 project = "whygrad"
 copyright = "the whygrad authors"
@@ -52,6 +53,11 @@ def list_the_api(app, docname, source):
             source[0] += f"\n```{{eval-rst}}\n.. {directive}:: whygrad.{name}\n{members}```\n"
 
 
+def sphinx_anchor(anchor):
+    """The id that the page gives to a heading, for a link that Sphinx does not resolve."""
+    return make_id(unquote(anchor))
+
+
 def translate_jupyter_anchors(app, docname, source):
     """JupyterLab calls a heading `#Why-not?` and Sphinx calls it `#why-not`."""
 
@@ -64,7 +70,11 @@ def translate_jupyter_anchors(app, docname, source):
 def point_saved_links_at_pages(app, pagename, template, context, doctree):
     """Findings in saved outputs link to notebooks, which are pages here."""
     if "body" in context:
-        context["body"] = re.sub(r'(href="[^":]*)\.ipynb(?=["#])', r"\1.html", context["body"])
+        context["body"] = re.sub(
+            r'(href="[^":]*)\.ipynb(#?)([^"]*)',
+            lambda link: f"{link[1]}.html{link[2]}{sphinx_anchor(link[3])}",
+            context["body"],
+        )
 
 
 def write_front_door(app, error):

@@ -1,14 +1,12 @@
 """The `whygrad` command."""
 
 import argparse
-import os
 import re
-import shutil
 import sys
 from dataclasses import fields
 from pathlib import Path
 
-from .command import launch
+from .command import launch, lessons
 from .command.files import ReportFiles
 from .command.launch import Refusal
 from .command.run import Run, Settings
@@ -34,8 +32,11 @@ def main() -> int:
     run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     run.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
     copy = commands.add_parser("notebooks", help="copy the lessons into a folder")
-    copy.set_defaults(act=lambda options: _copy_notebooks(options.folder))
+    copy.set_defaults(act=lambda options: lessons.copy_notebooks(options.folder))
     copy.add_argument("folder", metavar="DIR", type=Path)
+    lesson = commands.add_parser("lesson", help="print a lesson's short answer and its snippet")
+    lesson.set_defaults(act=lambda options: lessons.print_lesson(options.topic))
+    lesson.add_argument("topic", metavar="KIND", help="a kind of finding, or a notebook's number")
     options = parser.parse_args()
     try:
         return options.act(options)
@@ -70,21 +71,3 @@ def _kinds() -> set[str]:
     """Read from the rules' files. Importing them would import torch before the program does."""
     texts = (file.read_text("utf-8") for file in Path(__file__).with_name("checks").glob("*.py"))
     return {kind for text in texts for kind in re.findall(r'RULE = Rule\(\s*"(.+?)"', text)}
-
-
-def _copy_notebooks(folder: Path) -> int:
-    package = Path(__file__).parent
-    installed = package / "notebooks"
-    lessons = installed if installed.is_dir() else package.parents[1] / "notebooks"
-    files = [file.relative_to(lessons) for file in sorted(lessons.rglob("*")) if file.is_file()]
-    files = [file for file in files if not re.search(r"(^|/)(\.|__pycache__)", file.as_posix())]
-    new = [file for file in files if not os.path.lexists(folder / file)]
-    try:
-        for file in new:
-            (folder / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(lessons / file, folder / file)
-    except OSError as error:
-        raise Refusal(f"cannot write {error.filename}: {error.strerror}") from None
-    kept = f", and left {len(files) - len(new)} that were there" if len(new) < len(files) else ""
-    print(f"Copied {len(new)} files into {folder}{kept}. Start with 00_start_here.ipynb.")
-    return 0

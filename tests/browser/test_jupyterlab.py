@@ -5,9 +5,12 @@ A sample of the notebooks is opened by default, and all of them with --slow.
 
 import re
 import runpy
+import shutil
 
 import nbformat
 import pytest
+import whygrad
+from whygrad.report.page import report_page
 
 from tools.kernels import NOTEBOOKS, why_cannot_run
 from tools.notebook_tests import PLAYGROUND_AUDIT, answers, tagged
@@ -157,6 +160,45 @@ def test_the_finder_answers_what_is_pasted_and_its_link_opens_the_heading(open_n
     notebook.photograph(page.locator(".whygrad-finder"), "finder")
     result.get_by_role("link", name="cut graphs").click()
     expect_lesson_open_at(notebook, "09_cut_graphs.ipynb", "detached-loss-term")
+
+
+FAULTY = """
+import torch
+w = torch.ones(2, requires_grad=True)
+optimizer = torch.optim.SGD([w], lr=0.1)
+for _ in range(10):
+    w.square().sum().backward()
+    optimizer.step()
+"""
+
+
+def test_see_opens_the_lesson_at_its_heading_from_a_watched_cell_that_awaits(lab, open_notebook):
+    cell = f"%%whygrad\nimport asyncio\nawait asyncio.sleep(0){FAULTY}6 * 7  # shown;"
+    notebook = open_notebook(lab.write("mine/alone.ipynb", "%load_ext whygrad", cell))
+    page = notebook.page
+    notebook.run_all()
+    expect(page.locator(".jp-OutputArea-executeResult")).to_contain_text("42")
+    page.locator("summary", has_text="see:").click()
+    expect(page.get_by_text("like momentum that never fades")).to_be_visible()
+    notebook.photograph(page.locator(".jp-Cell").nth(1), "see")
+
+    shutil.copytree(NOTEBOOKS, lab.folder / "mine" / "lessons")
+    notebook.run_cell(1, cell).get_by_role("link", name="stale-gradient").click()
+    expect_lesson_open_at(notebook, "11_stale_gradients_and_memory.ipynb", "a missing zero_grad()")
+    assert page.evaluate(f"{notebook.PANEL}.content.activeCellIndex") > 0
+
+
+def test_see_opens_the_lesson_in_an_html_report(browser, tmp_path):
+    with whygrad.watch() as report:
+        exec(FAULTY, {})
+    page = browser.new_page(viewport={"width": 900, "height": 300})
+    (tmp_path / "report.html").write_text(report_page(report, "train.py"), encoding="utf-8")
+    page.goto((tmp_path / "report.html").as_uri())
+    heading = page.get_by_role("heading", name="Lesson: stale-gradient")
+    expect(heading).not_to_be_in_viewport()
+    page.get_by_role("link", name="stale-gradient").click()
+    expect(heading).to_be_in_viewport()
+    page.close()
 
 
 EXPLORER = """

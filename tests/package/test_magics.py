@@ -1,5 +1,7 @@
 """The IPython extension, in a real shell."""
 
+import traceback
+
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
@@ -61,3 +63,50 @@ def test_a_timed_cell_is_quoted(run):
     run("%whygrad on")
     _, said = run(f"%%time\n{FORWARD}\ny.sum().backward()")
     assert "2  y += 1" in said
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "5 # a;",
+        "5; # a",
+        "5;",
+        "5\n\n# a",
+        "1\n2",
+        "  x = 3\n  x",
+        "if True:\n    5",
+        "import asyncio\nawait asyncio.sleep(0, 7)",
+        "%time y = 4\ny",
+        "%%capture\nprint(1)",
+    ],
+)
+def test_a_watched_cell_gives_what_a_plain_one_does(run, cell):
+    plain, watched = run(cell)[0], run(f"%%whygrad\n{cell}")[0]
+    assert watched.success and watched.result == plain.result
+    assert mode_stack() == []
+
+
+def test_a_watched_cell_goes_through_ipythons_ast_transformers_once(run):
+    run(
+        "import ast\n"
+        "class Double(ast.NodeTransformer):\n"
+        "    def visit_Constant(self, node):\n"
+        "        return ast.Constant(2 * node.value) if type(node.value) is int else node\n"
+        "get_ipython().ast_transformers.append(Double())"
+    )
+    assert run("%%whygrad\n21")[0].result == 42
+
+
+def test_the_watch_lasts_past_an_await_and_a_nested_cell(run):
+    pause = "import asyncio\nawait asyncio.sleep(0)"
+    for middle in (pause, "get_ipython().run_cell('1')"):
+        result, said = run(f"%%whygrad\n{middle}\n{FORWARD}\ny.sum().backward()")
+        assert said.count("modified-in-place:") == 1 and "y += 1" in said
+        frames = traceback.extract_tb(result.error_in_exec.__traceback__)
+        assert not [frame for frame in frames if "/whygrad/record/" in frame.filename]
+
+
+def test_the_cell_magic_takes_what_to_ignore_and_can_be_called_from_code(run):
+    assert run(f"%%whygrad modified-in-place\n{FORWARD}\ny.sum().backward()")[1] == ""
+    run("code = '6 * 7'\nvalue = get_ipython().run_cell_magic('whygrad', '', code)")
+    assert run("value")[0].result == 42

@@ -15,7 +15,7 @@ from ..analysis.trace import token
 from ..analysis.training import Backward, LeafState, Step, tensors
 from .framework.rule import Rule
 
-RULE = Rule("no-gradient", "10_parameters_that_never_train")
+RULE = Rule("no-gradient", "10_parameters_that_never_train#no-gradient: the gradient never arrives")
 
 LATE = 8  # steps without a gradient, for one that has trained. Players may take turns.
 FOR_FREEZING = ("detach", "no-grad", "freeze")  # Programs use these to hold a part still.

@@ -14,7 +14,7 @@ from ..analysis.observation import (
 from ..compat.sharding import reduced_parameters
 from .framework.rule import Rule
 
-RULE = Rule("reduced-twice", "15_distributed_training")
+RULE = Rule("reduced-twice", "15_distributed_training#reduced-twice: DDP counts a parameter twice")
 
 
 @RULE.on_error("mark a variable ready only once")

@@ -15,7 +15,7 @@ from ..compat.sharding import reduced_parameters
 from ..graph.calls import FLAG_SETTERS
 from .framework.rule import Rule
 
-RULE = Rule("no-gradient", "15_distributed_training")
+RULE = Rule("no-gradient", "15_distributed_training#no-gradient: DDP waits for a parameter")
 
 
 @RULE.on_error("to have finished reduction|not used in producing the loss")

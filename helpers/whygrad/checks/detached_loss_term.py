@@ -19,7 +19,12 @@ from ..graph import calls
 from ..source.sites import Site
 from .framework.rule import Rule
 
-RULE = Rule("detached-loss-term", "09_cut_graphs", Wait(6, at_end=1), ("cut_off_parameter",))
+RULE = Rule(
+    "detached-loss-term",
+    "09_cut_graphs#detached-loss-term: part of the loss does nothing",
+    Wait(6, at_end=1),
+    ("cut_off_parameter",),
+)
 
 
 @RULE.on("step")

@@ -17,7 +17,7 @@ from .framework.rule import Rule
 
 RULE = Rule(
     "no-gradient",
-    "11_stale_gradients_and_memory",
+    "11_stale_gradients_and_memory#Clearing at the wrong time",
     explained_by=("cut_off_parameter", "non_finite_gradient"),
 )
 

@@ -18,7 +18,9 @@ from ..source import quoting
 from .framework.rule import Rule
 
 RULE = Rule(
-    "stale-gradient", "11_stale_gradients_and_memory", explained_by=("gradient_not_cleared",)
+    "stale-gradient",
+    "11_stale_gradients_and_memory#stale-gradient: another loss got there first",
+    explained_by=("gradient_not_cleared",),
 )
 
 

@@ -13,7 +13,11 @@ from ..analysis.training import Step, tensors
 from ..source import quoting
 from .framework.rule import Rule
 
-RULE = Rule("stale-gradient", "11_stale_gradients_and_memory", Wait(2, 2))
+RULE = Rule(
+    "stale-gradient",
+    "11_stale_gradients_and_memory#stale-gradient: a missing zero_grad()",
+    Wait(2, 2),
+)
 
 
 @RULE.on("step")

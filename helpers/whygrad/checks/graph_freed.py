@@ -11,8 +11,9 @@ from ..analysis.observation import (
 from ..source import quoting
 from .framework.rule import Rule
 
-RULE = Rule("graph-freed", "08_truncated_backprop")
+RULE = Rule("graph-freed", "08_truncated_backprop#graph-freed: the hidden state carries its graph")
 
+_BEFORE_THE_LOOP = "08_truncated_backprop#graph-freed: other tensors that outlive an iteration"
 _WHY = "A backward pass frees what the graph saved, all the way down to the leaves."
 _RETAIN = "PyTorch suggests `retain_graph=True`."
 
@@ -68,6 +69,7 @@ def _carried_over(failure: Failure, reuse: Reuse) -> Observation:
         why=_WHY,
         fix=fix,
         note=f"{_RETAIN} {harm}",
+        lesson=_BEFORE_THE_LOOP if once else "",
         roots=failure.roots,
         marks=[(reuse.node, freeing), (failure.nodes[0], failure.needing)],
         stopped_at=reuse.node,
@@ -109,7 +111,7 @@ def _shared(failure: Failure, reuse: Reuse) -> Observation:
         why=f"{_WHY} It follows the graph, whatever the optimizers hold.",
         fix=fix,
         note=note,
-        lesson="03_retain_graph_disjoint_optimizers",
+        lesson="03_retain_graph_disjoint_optimizers#graph-freed: two losses share one graph",
         roots=failure.roots,
         marks=[(reuse.node, freeing), (failure.nodes[0], failure.needing)],
         stopped_at=reuse.node,

@@ -21,7 +21,10 @@ from ..graph.nodes import leaves, walk
 from ..source import search
 from .framework.rule import Rule
 
-RULE = Rule("graph-kept-alive", "11_stale_gradients_and_memory")
+RULE = Rule(
+    "graph-kept-alive",
+    "11_stale_gradients_and_memory#graph-kept-alive: logging a tensor keeps its graph",
+)
 
 SUSPICIOUS = 5  # iterations whose graphs are still alive
 MANY = 8  # results of an evaluation, each with a graph of its own

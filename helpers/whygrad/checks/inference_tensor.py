@@ -7,7 +7,7 @@ from ..analysis.observation import (
 )
 from .framework.rule import Rule
 
-RULE = Rule("inference-tensor", "09_cut_graphs")
+RULE = Rule("inference-tensor", "09_cut_graphs#inference-tensor: training on cached features")
 
 
 @RULE.on_error("[Ii]nference tensors? (cannot be saved|outside|do not track)")

@@ -7,7 +7,7 @@ from ..analysis.observation import (
 )
 from .framework.rule import Rule
 
-RULE = Rule("no-grad-path", "09_cut_graphs")
+RULE = Rule("no-grad-path", "09_cut_graphs#no-grad-path: the loss has no history")
 
 
 @RULE.on_error("differentiated Tensors? .*does not require grad")

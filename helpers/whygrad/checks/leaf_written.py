@@ -12,7 +12,7 @@ from ..graph.nodes import leaves
 from ..source import quoting, variables
 from .framework.rule import Rule
 
-RULE = Rule("leaf-in-place", "07_inplace_writes")
+RULE = Rule("leaf-in-place", "07_inplace_writes#leaf-in-place: changing a parameter by hand")
 
 
 @RULE.on_error("leaf Variable that requires grad .* in-place")

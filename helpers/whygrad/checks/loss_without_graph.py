@@ -15,7 +15,7 @@ from ..analysis.trace import GUESS, Trace, tokens_of
 from ..compat.frames import ENGINE
 from .framework.rule import Rule
 
-RULE = Rule("no-grad-path", "09_cut_graphs")
+RULE = Rule("no-grad-path", "09_cut_graphs#no-grad-path: the loss has no history")
 _SILENCER = "Setting `requires_grad = True` on the loss hides this error, and nothing trains."
 
 

@@ -28,7 +28,7 @@ from ..record.history import PROBES, parameters_of
 from ..source import quoting
 from .framework.rule import Rule
 
-RULE = Rule("non-finite-gradient", "12_nan_gradients")
+RULE = Rule("non-finite-gradient", "12_nan_gradients#non-finite-gradient: the square root of zero")
 
 _MASK = (
     "Masking the result with `torch.where` won't help: zero times inf is NaN. Mask the argument."

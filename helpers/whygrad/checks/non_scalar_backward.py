@@ -12,7 +12,7 @@ from ..compat.nodes import (
 from ..graph import calls
 from .framework.rule import Rule
 
-RULE = Rule("non-scalar-backward", "09_cut_graphs")
+RULE = Rule("non-scalar-backward", "09_cut_graphs#non-scalar-backward: one loss for each sample")
 
 
 @RULE.on_error("implicitly created only for scalar outputs")

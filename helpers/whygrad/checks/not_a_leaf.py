@@ -8,7 +8,9 @@ from ..analysis.observation import (
 from ..source import search, variables
 from .framework.rule import Rule
 
-RULE = Rule("not-a-leaf", "10_parameters_that_never_train")
+RULE = Rule(
+    "not-a-leaf", "10_parameters_that_never_train#not-a-leaf: it is a result, not a parameter"
+)
 
 
 @RULE.on_error("optimize a non-leaf|graph leaves.*deepcopy|flags of leaf variables")

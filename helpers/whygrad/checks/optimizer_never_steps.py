@@ -16,7 +16,11 @@ from ..record.history import parameters_of
 from ..source.sites import Site
 from .framework.rule import Rule
 
-RULE = Rule("not-optimized", "10_parameters_that_never_train", Wait(LONG.times, at_end=4))
+RULE = Rule(
+    "not-optimized",
+    "10_parameters_that_never_train#not-optimized: no optimizer holds it",
+    Wait(LONG.times, at_end=4),
+)
 
 
 @RULE.on("backward-end")

@@ -14,7 +14,12 @@ from ..analysis.training import LeafState, Step
 from ..source.sites import Site
 from .framework.rule import Rule
 
-RULE = Rule("not-optimized", "10_parameters_that_never_train", Wait(3, 3), ("cut_off_parameter",))
+RULE = Rule(
+    "not-optimized",
+    "10_parameters_that_never_train#not-optimized: no optimizer holds it",
+    Wait(3, 3),
+    ("cut_off_parameter",),
+)
 
 
 @RULE.on("step")

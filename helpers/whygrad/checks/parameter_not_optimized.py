@@ -23,7 +23,11 @@ from ..record.history import parameters_of
 from ..source.sites import Site
 from .framework.rule import Rule
 
-RULE = Rule("not-optimized", "10_parameters_that_never_train", explained_by=("cut_off_parameter",))
+RULE = Rule(
+    "not-optimized",
+    "10_parameters_that_never_train#not-optimized: no optimizer holds it",
+    explained_by=("cut_off_parameter",),
+)
 
 # For each way of being left out: why, the fix, and how long to wait.
 REASONS = {

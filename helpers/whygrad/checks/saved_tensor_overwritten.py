@@ -20,7 +20,8 @@ from ..graph.nodes import leaves, op_name
 from ..source import quoting, search, variables
 from .framework.rule import Rule
 
-RULE = Rule("modified-in-place", "07_inplace_writes")
+RULE = Rule("modified-in-place", "07_inplace_writes#modified-in-place: a step overwrites a weight")
+_BY_AN_OP = "07_inplace_writes#modified-in-place: a residual overwrites an activation"
 
 
 @RULE.on_error("needed for gradient computation has been modified")
@@ -83,6 +84,7 @@ def modified_in_place(failure: Failure) -> Observation:
         why=why,
         fix=fix,
         note=note,
+        lesson=_BY_AN_OP if op and op.name != "step" else "",
         sought="the write",
         roots=failure.roots,
         marks=[

@@ -29,7 +29,7 @@ from ..source import quoting, variables
 from ..source.sites import Site
 from .framework.rule import Rule
 
-RULE = Rule("modified-in-place", "07_inplace_writes")
+RULE = Rule("modified-in-place", "07_inplace_writes#Fixes that go wrong")
 
 # For each blind spot: why PyTorch says nothing, and the fix.
 _STEP_FIX = "Run the forward pass for this loss after the step, or its backward before it."

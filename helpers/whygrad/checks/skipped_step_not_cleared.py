@@ -10,7 +10,11 @@ from ..analysis.observation import (
 from ..analysis.training import Step
 from .framework.rule import Rule
 
-RULE = Rule("stale-gradient", "11_stale_gradients_and_memory", Wait(3, 3))
+RULE = Rule(
+    "stale-gradient",
+    "11_stale_gradients_and_memory#stale-gradient: a missing zero_grad()",
+    Wait(3, 3),
+)
 
 
 @RULE.on("every-step")

@@ -24,7 +24,7 @@ from ..source import quoting
 from ..source.sites import Site
 from .framework.rule import Rule
 
-RULE = Rule("unused-input", "09_cut_graphs")
+RULE = Rule("unused-input", "09_cut_graphs#unused-input: differentiating by the wrong tensor")
 _LEAVE_OUT = "Call it in the forward pass if it belongs there. If not, leave it out of the inputs."
 
 

@@ -20,7 +20,10 @@ from ..source.sites import LIBRARY, OWNERS
 from .framework.rule import Rule
 
 RULE = Rule(
-    "no-gradient", "10_parameters_that_never_train", LONG, ("cut_off_parameter", "gradient_cleared")
+    "no-gradient",
+    "10_parameters_that_never_train#no-gradient: the gradient never arrives",
+    LONG,
+    ("cut_off_parameter", "gradient_cleared"),
 )
 CONTAINERS = (nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
 

@@ -9,7 +9,7 @@ from ..compat.tensors import base_of
 from ..source import quoting, variables
 from .framework.rule import Rule
 
-RULE = Rule("view-in-place", "07_inplace_writes")
+RULE = Rule("view-in-place", "07_inplace_writes#view-in-place: scaling one piece of a chunk")
 
 
 @RULE.on_error("(is a view|view was created in .*) and .* modified inplace")

@@ -15,7 +15,9 @@ from ..analysis.values import has_gradient
 from ..record.probes import readable
 from .framework.rule import Rule
 
-RULE = Rule("no-gradient", "10_parameters_that_never_train", LONG)
+RULE = Rule(
+    "no-gradient", "10_parameters_that_never_train#no-gradient: the gradient never arrives", LONG
+)
 
 
 @RULE.on("step")

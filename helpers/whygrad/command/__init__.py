@@ -1,1 +1,1 @@
-"""`whygrad run`: start a program as Python would, watch it, and write its reports."""
+"""What the `whygrad` command does: run a program and write its reports, or give a lesson."""

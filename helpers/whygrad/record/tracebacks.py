@@ -28,7 +28,7 @@ def entries(error: BaseException) -> list[TracebackType]:
     return found
 
 
-def tidy(error: BaseException) -> None:
+def tidy(error: BaseException | None) -> None:
     for each in chain(error):
         kept: list[TracebackType] = []
         for entry in entries(each):

@@ -3,29 +3,28 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from html import escape
-from pathlib import Path
+from os.path import isfile
+from urllib.parse import quote
 
 from ..formatting import EXCERPT, prose
 from ..pictures.curves import CurvePlot, Curves
 from ..pictures.picture import Picture
-from . import text
+from . import lessons, text
 from .data import FindingData
 
 # Mid-tones, which read on light and dark themes alike.
 COLOURS = {"error": "#e0454d", "warning": "#c77c0a", "cause": "#e0454d", "related": "#2f86d6"}
+CODE = f"{EXCERPT};padding:6px;border:1px solid #7f8a9a"
 
 
-def finding_html(finding: FindingData, link: bool = True) -> str:
+def finding_html(finding: FindingData, lesson_at: str = "") -> str:
+    """`lesson_at` is the lesson's address, where the page holds it."""
     lines = [
         f'<span style="{_style(style)}">{escape(line)}</span>'
         for line, style in text.excerpt_lines(finding)
     ]
     excerpt = "\n".join(lines)
     rows = [(label, prose(body)) for label, body in text.explanations(finding)]
-    notebook = f"{finding.lesson}.ipynb"
-    beside = link and Path(notebook).exists()
-    see = f'<a href="{notebook}">{notebook}</a>' if beside else prose(text.lesson(finding))
-    rows.append(("see", see))
     colour = COLOURS[finding.severity]
     return (
         f'<div class="mathjax_ignore tex2jax_ignore" style="border-left:4px solid {colour};'
@@ -34,6 +33,7 @@ def finding_html(finding: FindingData, link: bool = True) -> str:
         f"{prose(finding.message)}</p>"
         + (f'<pre style="{EXCERPT}">{excerpt}</pre>' if lines else "")
         + "".join(f'<p style="margin:4px 0"><b>{label}:</b> {body}</p>' for label, body in rows)
+        + f'<div style="margin:4px 0">{_see(finding, lesson_at)}</div>'
         + _picture(finding)
         + "</div>"
     )
@@ -46,6 +46,29 @@ def history_html(history: Curves | None, findings: Sequence[FindingData]) -> str
         with suppress(ImportError):  # The text stands without matplotlib.
             return CurvePlot(history, marks).html()
     return ""
+
+
+def lesson_html(lesson: str, heading: str) -> str:
+    parts = []
+    for form, words in lessons.excerpt(lesson, heading):
+        tag = "h4" if words.startswith("#") else "p"
+        paragraph = f"<{tag}>{prose(words.lstrip('#> '))}</{tag}>"
+        parts.append(f'<pre style="{CODE}">{escape(words)}</pre>' if form == "code" else paragraph)
+    return "".join(parts)
+
+
+def _see(finding: FindingData, address: str) -> str:
+    """Jupyter opens only files in its own folder. Without one there, the lesson unfolds here."""
+    notebook = f"{finding.lesson}.ipynb"
+    name = escape(finding.heading or notebook)
+    for folder in () if address else ("", "lessons/", "notebooks/"):
+        if isfile(folder + notebook):
+            address = f"{folder}{notebook}#{quote(finding.heading.replace(' ', '-'), ':,')}"
+    if address:
+        return f'<b>see:</b> <a href="{escape(address)}">{name}</a>'
+    body = lesson_html(finding.lesson, finding.heading)
+    body += f"<p>{prose(f'`whygrad notebooks lessons` copies out all of {notebook}.')}</p>"
+    return f"<details><summary><b>see:</b> <u>{name}</u></summary>{body}</details>"
 
 
 def _picture(finding: FindingData) -> str:

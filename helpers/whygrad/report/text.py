@@ -24,7 +24,7 @@ def finding_text(finding: FindingData, colour: bool = False) -> str:
         parts.append("\n".join(excerpt))
     notes = [
         paint(f"{label}:".ljust(6), "label") + _fill(text, 6)[6:]
-        for label, text in [*explanations(finding), ("see", lesson(finding))]
+        for label, text in [*explanations(finding), ("see", f"whygrad lesson {finding.kind}")]
     ]
     return "\n\n".join([*parts, "\n".join(notes)])
 
@@ -36,10 +36,6 @@ def title(finding: FindingData) -> str:
 def explanations(finding: FindingData) -> list[tuple[str, str]]:
     pairs = [("why", finding.why), ("fix", finding.fix), ("note", finding.note)]
     return [(label, text) for label, text in pairs if text]
-
-
-def lesson(finding: FindingData) -> str:
-    return f"{finding.lesson}.ipynb, from `whygrad notebooks DIR`"
 
 
 def excerpt_lines(finding: FindingData) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,93 @@
+"""From a finding to its lesson: the command that `see:` prints, and the link that it shows."""
+
+import ast
+import html
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+import torch
+import whygrad
+from whygrad import cli
+from whygrad.checks import LESSONS
+
+from tools.kernels import NOTEBOOKS
+
+PACKAGE = Path(whygrad.__file__).parent
+# Every lesson that the package names: those of its rules, and those that a rule picks case by case.
+NAMED = sorted(
+    {
+        node.value
+        for path in PACKAGE.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.Constant) and re.match(r"\d\db?_[a-z_]+(#|$)", str(node.value))
+    }
+)
+
+
+def cells(name):
+    return nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4).cells
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    def run(line):
+        monkeypatch.setattr(sys, "argv", shlex.split(line))
+        return cli.main(), *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def finding():
+    with pytest.raises(RuntimeError) as caught:
+        torch.ones(2, requires_grad=True).exp().backward()
+    return whygrad.explain(caught.value).findings[0]
+
+
+@pytest.mark.parametrize("lesson", NAMED)
+def test_a_rules_lesson_names_a_heading_that_exists(lesson):
+    name, _, heading = lesson.partition("#")
+    text = "\n".join(cell.source for cell in cells(name) if cell.cell_type == "markdown")
+    assert heading in re.findall(r"^##+ (.+)", text.replace("`", ""), re.MULTILINE)
+
+
+@pytest.mark.parametrize(("kind", "name"), LESSONS.items())
+def test_lesson_prints_the_answer_the_snippet_and_the_way_to_the_notebook(kind, name, command):
+    status, out, _ = command(f"whygrad lesson {kind}")
+    title, *_, snippet = cells(name)
+    assert status == 0 and out.startswith(title.source.partition("\n")[0][:80])
+    assert snippet.source in out and f"{name}.ipynb" in out
+    assert "](" not in out.replace(snippet.source, "") and "find_spec" not in out
+
+
+def test_the_commands_work_as_printed(finding, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    out = command(repr(finding).rpartition("see:")[2])[1]
+    assert "loss.mean().backward()" in out
+    copy, start = re.findall(r"^  ((?:whygrad|jupyter) .*)", out, re.MULTILINE)
+    assert command(copy)[0] == 0 and Path(start.removeprefix("jupyter lab ")).is_file()
+
+
+def test_a_kind_with_several_lessons_names_the_others(command):
+    out = command("whygrad lesson no-gradient")[1]
+    assert "whygrad lesson 15" in out
+    assert "DistributedDataParallel" in command("whygrad lesson 15")[1]
+
+
+def test_an_unknown_kind_gets_the_list(command):
+    status, _, error = command("whygrad lesson ../README")
+    assert status == 2 and "graph-freed" in error
+
+
+def test_html_links_to_a_notebook_nearby_or_else_holds_the_lesson(
+    finding, command, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    alone = html.unescape(finding._repr_html_())
+    assert "href" not in alone and "torch.ones_like(loss)" in alone and "probe" not in alone
+    command("whygrad notebooks lessons")
+    assert 'href="lessons/09_cut_graphs.ipynb#non-scalar-backward:-one' in finding._repr_html_()
