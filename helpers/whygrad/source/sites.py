@@ -141,6 +141,7 @@ class Sites:
             given = frame.f_globals.get("__warningregistry__", _WARNED.setdefault(code, {}))
             scope = {"__name__": frame.f_globals.get("__name__", "<string>")}
             scope["__warningregistry__"] = given
+            scope["__builtins__"] = frame.f_builtins  # An import from C looks for it.
             known = self.stand_ins[key] = (FunctionType(disguised, scope), code)
         return known[0]
 
