@@ -28,6 +28,9 @@ SHOWN = """
     backward-after-step-then-zeroed layers-in-python-list pruned-layers-keep-old-optimizer
     zero-grad-missing-behind-clipping discriminator-loss-leaks-into-generator
     slope-loss-without-create-graph running-loss-keeps-graphs step-outputs-list-keeps-graphs
+    clip-after-step clip-on-scaled-gradients warm-up-stepped-per-epoch poisson-rate-reaches-zero
+    bfloat16-norm-weights-never-move value-loss-broadcast-to-a-square softmax-before-cross-entropy
+    density-relu-dead-from-the-start both-adapter-factors-start-at-zero ddp-forward-through-module
     sqrt-of-zero-pair-distance
 """.split()  # noqa: SIM905
 

@@ -14,10 +14,12 @@ from ..compat.sharding import local_part, shard_and_copy
 from ..compat.tensors import storage_of, version_of
 from ..graph.nodes import flowing, leaves, node_of, walk
 from ..record.history import Op, Record, parameters_of
+from ..record.probes import readable
 from ..report.findings import Watched
 from ..source.sites import Site
 from .gradients import Gradients
 from .live_graphs import LiveGraphs
+from .readings import has_rate, take_readings
 from .training import Backward, LeafState, OptimizerState, Step, tensors
 from .values import non_finite, non_finite_gradients
 
@@ -35,7 +37,7 @@ class Account:
         self.optimizers: WeakKeyDictionary[Optimizer, OptimizerState] = WeakKeyDictionary()
         self.recent: deque[Backward] = deque(maxlen=16)  # the passes that were followed closely
         self.latest: deque[Backward] = deque(maxlen=16)  # all passes
-        self.last_step = self.unscalings = 0
+        self.last_step = self.unscalings = self.novelties = 0
         self.by_hand, self.updated_by_hand = OptimizerState(), list[LeafState]()
         self._reached: list[Tensor] = []  # by the pass under way
 
@@ -48,6 +50,8 @@ class Account:
         backward, self._reached = Backward(op, self.record.time - 1, self.record.clearings), []
         if op.name == "backward":
             self.latest.append(backward)
+            novelties = self.record.sites.novelties
+            backward.is_new, self.novelties = novelties != self.novelties, novelties
         return backward
 
     def follow(self, backward: Backward, op: Op, roots: Sequence[Any]) -> None:
@@ -59,6 +63,8 @@ class Account:
             backward.nodes, backward.compiled = nodes, self.record.compiled >= self.last_step
             backward.is_sum = any(map(_is_sum, tips))
             self.graphs.note(op, nodes)
+            if nodes and readable(roots[0]) and roots[0].numel() == 1:
+                backward.loss = roots[0].detach().clone()
         wanted = [ref() for ref in op.detail.wanted]
         if op.name != "backward":
             for param in [tensor for tensor in wanted if isinstance(tensor, nn.Parameter)]:
@@ -80,14 +86,18 @@ class Account:
     def step(self, optimizer: Optimizer, site: Site | None, closely: bool) -> Step:
         params = [param for param in parameters_of(optimizer) if param.is_leaf]
         step = self._new_step(optimizer, self.state_of(optimizer), params, site)
+        if has_rate(optimizer):
+            step.state.steps_with_rate = step.state.steps
+        if closely:
+            self.gradients.apply(step)
+        finite = closely and take_readings(step)
         # A GradScaler hands `found_inf` to a fused optimizer, which then skips the step itself.
         if (found_inf := getattr(optimizer, "found_inf", None)) is None:
             self.unscalings = 0
-            self._note_non_finite(step, non_finite_gradients(params))
+            self._note_non_finite(step, [] if finite else non_finite_gradients(params))
         elif self.unscalings > 4 and not found_inf:
             self.unscalings = 0
         if closely:
-            self.gradients.apply(step)
             passes = step.passes if step.with_gradient else step.backwards
             reached = dict.fromkeys(leaf for backward in passes for leaf in backward.reached)
             # A later stage may leave out what has trained, if it trains something else.
@@ -185,7 +195,7 @@ class Account:
         """Is there a hint of trouble that only more steps can clear up?"""
         leaves = [leaf for leaf in self.gradients.leaves.values() if not leaf.frozen]
         kept = max(self.graphs.used.peak, self.graphs.unused.peak)
-        return kept > 2 or any(leaf.missed or not leaf.steps for leaf in leaves)
+        return kept > 2 or any(leaf.missed or leaf.zeros == 1 or not leaf.steps for leaf in leaves)
 
     def lose_track(self) -> None:
         self.recent.clear()

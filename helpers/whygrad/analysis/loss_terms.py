@@ -1,5 +1,6 @@
 """Take a loss apart into the terms that it sums."""
 
+from collections.abc import Set
 from typing import NamedTuple
 
 from torch import nn
@@ -22,9 +23,10 @@ class Terms(NamedTuple):
     dead: dict[int, int]  # and each that does not
 
 
-def terms_of(evidence: Evidence, step: Step, backward: Backward) -> Terms:
+def terms_of(evidence: Evidence, step: Step, backward: Backward, wasted: Set[int]) -> Terms:
+    """`wasted` are parameters whose gradient from this pass is thrown away."""
     trace = evidence.trace
-    learning = trace.dependents((), _learners(evidence, step))
+    learning = trace.dependents((), _learners(evidence, step, wasted))
     found = Terms([], {}, {})
     roots = [root for root in evidence.roots_at(backward.time) if root in learning]
     pending: list[tuple[int | None, int | None]] = [(root, root) for root in roots]
@@ -47,12 +49,12 @@ def terms_of(evidence: Evidence, step: Step, backward: Backward) -> Terms:
     return found
 
 
-def _learners(evidence: Evidence, step: Step) -> list[int]:
+def _learners(evidence: Evidence, step: Step, wasted: Set[int]) -> list[int]:
     """Operations that take a parameter, or a graph whose beginning is not on the record."""
     trace, held = evidence.trace, tokens_of(evidence.record.optimized() + step.params)
 
     def trains(link: Link) -> bool:
-        if not link.carries or link.ref is None:
+        if not link.carries or link.ref is None or id(link.ref) in wasted:
             return False
         return link.parent is None or id(link.ref) in held or isinstance(link.ref(), nn.Parameter)
 

@@ -55,6 +55,20 @@ def find_origin(evidence: Evidence, passes: list[Backward]) -> Origin | None:
     return _made(probes) or _brought_in(evidence, last) or _met(probes)
 
 
+def forward_origin(evidence: Evidence, backward: Backward) -> Origin | None:
+    """The last operation behind a loss that was given finite numbers and returned others."""
+    found = [p for p in probes_behind(evidence, [backward]) if _turns_non_finite(*p.forward)]
+    if not found:
+        return None
+    last, name = found[-1], found[-1].name.strip("_")
+    return Origin(name, last.site, last.sequence, "", _fix(name), len({p.site for p in found}) > 1)
+
+
+def _fix(name: str) -> str:
+    fixes = (fix for words, fix in _FIXES.items() if re.search(words, name))
+    return next(fixes, "Keep its argument where its derivative is finite.")
+
+
 def _made(probes: list[Probe]) -> Origin | None:
     """An operation was given finite numbers, forward or backward, and returned others."""
     # An inf that is masked further on is harmless, so it must also have left its operation.
@@ -69,10 +83,8 @@ def _made(probes: list[Probe]) -> Origin | None:
     why = f"`{name}` is finite here, but its derivative is not."
     if forward:
         why = f"`{name}` turned finite numbers into inf or NaN, and backward passed them on."
-    fixes = (fix for words, fix in _FIXES.items() if re.search(words, name))
-    fix = next(fixes, "Keep its argument where its derivative is finite.")
     unsure = len({probe.site for probe in suspects}) > 1 or "softmax" in name
-    return Origin(name, first.site, first.sequence, why, fix, unsure, NOWHERE, not forward)
+    return Origin(name, first.site, first.sequence, why, _fix(name), unsure, NOWHERE, not forward)
 
 
 def _brought_in(evidence: Evidence, backward: int | None) -> Origin | None:

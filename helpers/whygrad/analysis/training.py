@@ -1,6 +1,6 @@
 """The account of training that all rules share: plain facts about leaves, passes and steps.
 
-Only a `Step` holds tensors, and it lives for one event.
+Only a `Step` holds the user's tensors, and it lives for one event.
 """
 
 from __future__ import annotations
@@ -27,6 +27,8 @@ class Backward:
     clearings: int  # `Record.clearings` as it began
     nodes: list[Node] = field(default_factory=list)  # its graph, until it has run
     compiled: bool = False
+    is_new: bool = False  # The program has done something for the first time since the last pass.
+    loss: Tensor | None = None  # a copy of its value, until a step has read it
     is_sum: bool = False  # Its loss is one, scaled or averaged at most.
     reached: list[LeafState] = field(default_factory=list)  # It added to their `.grad`.
     applied: dict[int, int] = field(default_factory=dict)  # when, by id of the `OptimizerState`
@@ -56,6 +58,9 @@ class LeafState:
     steps: int = 0  # that had a gradient to apply to it
     missed: int = 0  # steps in a row that had none
     idle: int = 0  # steps for which it had a gradient, and has never had an optimizer
+    zeros: int = 0  # steps in a row at which its gradient was all zeros
+    has_flowed: bool = False  # At some step it was not.
+    unmoved: Tensor | None = None  # of a 16-bit weight, some first values, while it keeps them
     read: bool = False  # The program has read its `.grad`.
     passed_over: bool = False  # It was in the graph of a compiled region, and got no gradient.
     frozen: bool = False
@@ -70,6 +75,7 @@ class OptimizerState:
     times: tuple[int, ...] = (0, 0, 0)  # of its last three steps
     cleared: int = -1  # when it last ran `zero_grad`
     had_gradient: bool = False
+    steps_with_rate: int = 0  # up to the last whose learning rate was above zero
     non_finite: bool = False  # Its last step applied inf or NaN.
     passes: dict[Backward, list[LeafState]] = field(default_factory=dict)  # of its last step
     backward_counts: deque[int] = field(default_factory=lambda: deque(maxlen=6))  # by step
@@ -95,6 +101,7 @@ class Step:
     passes: dict[Backward, list[LeafState]] = field(default_factory=dict)  # whose gradients
     previous_passes: dict[Backward, list[LeafState]] = field(default_factory=dict)
     reused: dict[LeafState, Backward] = field(default_factory=dict)  # applied before
+    non_finite_losses: list[Backward] = field(default_factory=list)  # with finite gradients
     left_out: list[LeafState] = field(default_factory=list)  # with a gradient and no optimizer
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..compat.modes import is_traced
 from ..compat.sharding import local_part
-from ..compat.tensors import all_finite, is_plain
+from ..compat.tensors import all_finite, is_plain, norms_of
 
 
 def has_gradient(param: Tensor | None) -> bool:
@@ -37,6 +37,18 @@ def non_finite(tensors: Sequence[Tensor | None]) -> list[int]:
             devices[tensor.device][index] = values.detach() if values.requires_grad else values
     suspects = [group for group in devices.values() if not all_finite([*group.values()])]
     return [i for group in suspects for i, tensor in group.items() if not tensor.isfinite().all()]
+
+
+def norms(tensors: Sequence[Tensor | None]) -> list[float]:
+    """NaN stands for one that cannot be read. This waits for each device once."""
+    devices: defaultdict[object, dict[int, Tensor]] = defaultdict(dict)
+    for index, tensor in enumerate(() if is_traced() else tensors):
+        if type(tensor) is Tensor and not tensor.is_meta:
+            devices[tensor.device][index] = _stored(tensor).detach()
+    found: dict[int, float] = {}
+    for group in devices.values():
+        found.update(zip(group, norms_of([*group.values()]), strict=True))
+    return [found.get(index, torch.nan) for index in range(len(tensors))]
 
 
 def _stored(tensor: Tensor) -> Tensor:

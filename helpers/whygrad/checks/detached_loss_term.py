@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+from torch import nn
+
 from ..analysis.cuts import Cut, cut_at, find_cuts, hidden_by, pictured
 from ..analysis.evidence import Evidence
 from ..analysis.loss_terms import LINEAR, Terms, terms_of
@@ -14,7 +16,7 @@ from ..analysis.observation import (
     ticked,
 )
 from ..analysis.trace import Trace, token, tokens_of
-from ..analysis.training import Backward, Step
+from ..analysis.training import Backward, Step, tensors
 from ..graph import calls
 from ..source.sites import Site
 from .framework.rule import Rule
@@ -29,14 +31,14 @@ RULE = Rule(
 
 @RULE.on("step")
 def detached_term(step: Step, evidence: Evidence) -> Iterator[Observation]:
-    for backward in step.passes if step.state.unchanged < 3 else ():
-        if not backward.is_sum:
+    passes = [*step.passes, *step.previous_passes] if step.state.unchanged < 3 else []
+    for backward in [each for each in passes if each.is_sum]:
+        # Only at the next step is it known that no other optimizer had a use for a pass.
+        wasted = set() if backward in step.passes else _wasted(step, evidence, backward)
+        if not (wasted or backward in step.passes):
             continue
-        trace, mine, terms = (
-            evidence.trace,
-            tokens_of(step.params),
-            terms_of(evidence, step, backward),
-        )
+        trace, mine = evidence.trace, tokens_of(step.params)
+        terms = terms_of(evidence, step, backward, wasted)
         dead = {term: cuts for term in terms.dead if (cuts := find_cuts(trace, [term], mine))}
         # `hard + soft - soft.detach()`: the constants are there to set the value.
         parts = {*terms.live, *terms.sums}
@@ -50,6 +52,15 @@ def detached_term(step: Step, evidence: Evidence) -> Iterator[Observation]:
         by_site = {each[0][0].site: each for each in (*_numbers(trace, terms, mine), *found)}
         for cuts, term, adding in by_site.values():
             yield _observation(step, evidence, backward, cuts, term, adding)
+
+
+def _wasted(step: Step, evidence: Evidence, backward: Backward) -> set[int]:
+    """The parameters of other models that this pass reached in vain."""
+    mine = set(map(id, step.params))
+    others = [leaf for leaf in backward.reached if leaf.key not in mine and leaf.is_parameter]
+    idle = evidence.account.gradients.untouched(others)
+    lost = (leaf for leaf in others if not leaf.read and (leaf.discarded or leaf in idle))
+    return tokens_of(tensors(lost)) if len(backward.applied) == 1 else set()
 
 
 def _numbers(trace: Trace, terms: Terms, mine: set[int]) -> Iterator[tuple[list[Cut], int, int]]:
@@ -89,6 +100,8 @@ def _is_meant(trace: Trace, cut: Cut, term: int, terms: Terms) -> bool:
         return False
     if cut.how == "softmax-of-one" or detail.number == 0:  # A batch of one, or no weight.
         return True
+    if cut.how == "sample" and _is_scored(trace, cut, term):
+        return False
     if cut.is_routine or not (detail.scalar or trace.live[term]):
         return True
     # The live terms may make the same cut, as a stable softmax does with its maximum.
@@ -100,6 +113,16 @@ def _is_meant(trace: Trace, cut: Cut, term: int, terms: Terms) -> bool:
     # `x - x.detach()`: what was cut is itself a part of the sum.
     behind_the_cut = trace.history([cut.link.parent])
     return cut.how != "flat" and not {*terms.live, *terms.sums}.isdisjoint(behind_the_cut)
+
+
+def _is_scored(trace: Trace, cut: Cut, term: int) -> bool:
+    """The term is a model's score for a sample. That `log_prob` takes it too is no excuse."""
+    after = {cut.index}
+    for index in sorted(trace.origins([term])):
+        if any(link.parent in after for link in trace.links[index]):
+            after.add(index)
+    inputs = (ref() for index in after - {cut.index} for ref in trace.ops[index].inputs)
+    return any(isinstance(tensor, nn.Parameter) for tensor in inputs)
 
 
 def _source(trace: Trace, cut: Cut) -> object:
@@ -125,11 +148,14 @@ def _observation(
     name = next(
         filter(None, (*map(evidence.variable, makers), *map(evidence.names.of, held))), None
     )
-    sources, state = evidence.named(params), step.state
+    sources, state, recent = evidence.named(params), step.state, evidence.account.recent
     cutting, summing = trace.ops[cut.index].site, trace.ops[adding].site
 
     def holds() -> bool | None:
-        """A schedule may stop making the cut."""
+        """A schedule may stop making the cut, or start to train what the term does reach."""
+        passes = [each for each in recent if each.op.site == backward.op.site]
+        if len(backward.applied) < max((len(each.applied) for each in passes), default=0):
+            return False
         sites = {op.site for op in record.ops(state.times[1])}
         return cutting in sites if summing in sites else None
 

@@ -1,4 +1,4 @@
-"""Two or more weight matrices are all zeros, and so are their gradients."""
+"""Two factors of a product are all zeros, so each makes the other's gradient zero."""
 
 from collections.abc import Iterator
 
@@ -6,41 +6,43 @@ from torch import Tensor
 
 from ..analysis.evidence import Evidence
 from ..analysis.names import summary
-from ..analysis.observation import (
-    LONG,
-    Observation,
-)
+from ..analysis.observation import LONG, Observation
+from ..analysis.trace import tokens_of
 from ..analysis.training import Step, tensors
-from ..analysis.values import has_gradient
+from ..compat.tensors import storage_of
 from ..record.probes import readable
 from .framework.rule import Rule
 
-RULE = Rule(
-    "no-gradient", "10_parameters_that_never_train#no-gradient: the gradient never arrives", LONG
-)
+RULE = Rule("no-gradient", "19_zero_gradients", LONG)
 
 
 @RULE.on("step")
 def stuck_at_zero(step: Step, evidence: Evidence) -> Iterator[Observation]:
     """One layer of zeros is a good start: it has moved before we look."""
-    stuck = [leaf for leaf in step.with_gradient if leaf.steps == 3 and _is_stuck(leaf.param())]
-    if len(stuck) > 1:
-        names, made = evidence.named(tensors(stuck)), evidence.record.created.get(stuck[0].key)
-        yield Observation(
-            f"every value of {summary(names)} is zero, and so is every gradient",
-            (made and made.site, "made here"),
-            [(step.site, "nothing to apply here")],
-            names=names,
-            why="Probably each one's gradient is multiplied by the other, so neither can move.",
-            fix="Start all but the last of them from random values.",
-            count=3,
-            about=stuck,
-            holds=lambda: all(map(_is_stuck, tensors(stuck))),
-        )
+    flat = [leaf for leaf in step.with_gradient if leaf.zeros == 3 and not leaf.has_flowed]
+    stuck = [leaf for leaf in flat if _is_factor(evidence, leaf.param())]
+    if len(stuck) < 2:
+        return
+    record, trace, params = evidence.record, evidence.trace, tensors(stuck)
+    names, uses = evidence.named(params), trace.uses(tokens_of(params))
+    zeroed = record.rewrites.get(storage_of(params[0])) or record.created.get(stuck[0].key)
+    dying = (trace.site(uses[-1]) if uses else None, "the gradient dies here")
+    yield Observation(
+        f"every value of {summary(names)} is zero, and so is every gradient",
+        (zeroed.site, "starts at zero here") if zeroed and zeroed.site else dying,
+        [dying, (step.site, "nothing to apply here")],
+        names=names,
+        why="Probably each one's gradient is multiplied by the other, so neither can move.",
+        fix="Start all but the last of them from random values.",
+        count=3,
+        about=stuck,
+        holds=lambda: all(leaf.zeros for leaf in stuck),
+    )
 
 
-def _is_stuck(weight: Tensor | None) -> bool:
-    if weight is None or not readable(weight) or weight.dim() < 2:
+def _is_factor(evidence: Evidence, weight: Tensor | None) -> bool:
+    """A matrix or a gate of zeros. A bias is only added."""
+    if weight is None or not readable(weight) or weight.any():
         return False
-    corner = weight.detach()[:1, :1]  # That is enough to clear nearly every layer.
-    return not (corner.any() or weight.any() or has_gradient(weight))
+    uses = (evidence.trace.ops[index].name for index in evidence.trace.uses(tokens_of([weight])))
+    return weight.dim() > 1 or any(name in ("mul", "tanh") for name in uses)

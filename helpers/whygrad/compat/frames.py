@@ -92,3 +92,30 @@ def is_moving_a_module(frame: FrameType) -> bool:
 def loss_scale(frame: FrameType) -> torch.Tensor | None:
     """The scale of the GradScaler whose method is running in `frame`."""
     return getattr(locals_of(frame).get("self"), "_scale", None)
+
+
+def clipping_call(frame: Any) -> tuple[Any, Any] | None:
+    """Where grad is switched off: the parameters and limit, if that is to clip their gradients."""
+    while frame.f_globals.get("__name__") == "torch.autograd.grad_mode":
+        if frame.f_code.co_name == "__exit__":
+            return None
+        frame = frame.f_back
+    if frame.f_code.co_name != "_no_grad_wrapper":
+        return None
+    call = locals_of(frame)
+    if (code := call["func"].__code__).co_name not in (
+        "_clip_grads_with_norm_",
+        "clip_grad_value_",
+    ):
+        return None
+    given = dict(zip(code.co_varnames, call["args"], strict=False)) | call["kwargs"]
+    return given.get("parameters"), given.get(code.co_varnames[1])
+
+
+def synchronising_wrapper(scope: Any, frame: FrameType) -> Any:
+    """The DDP model that opens this profiler scope, if the next backward pass will average."""
+    if getattr(scope, "name", None) != "DistributedDataParallel.forward":
+        return None
+    wrapper: Any = locals_of(frame).get("self")
+    syncs = torch.is_grad_enabled() and getattr(wrapper, "require_backward_grad_sync", False)
+    return wrapper if syncs else None

@@ -52,6 +52,11 @@ def is_plain(tensor: object) -> bool:
     return type(tensor) in (Tensor, torch.nn.Parameter)
 
 
+def norms_of(tensors: list[Tensor]) -> list[float]:
+    """Waits for their device once."""
+    return torch.stack(_norms(tensors)).tolist()
+
+
 def all_finite(tensors: list[Tensor]) -> bool:
     """False may also mean that a sum overflowed. Waits for their device once."""
     return cmath.isfinite(torch.stack(_norms(tensors)).sum().item())

@@ -33,6 +33,9 @@ TO_NUMPY = words("numpy __array__")
 ESCAPES = TO_NUMPY | words("item tolist __float__ __int__")
 SOURCES = words("tensor as_tensor asarray from_numpy new_tensor full")
 GATHERS = words("all_gather all_gather_into_tensor")
+EXCHANGES = GATHERS | words("""
+    all_reduce all_reduce_coalesced broadcast reduce reduce_scatter_tensor send isend""")
+CLAMPS_IN_PLACE = words("clamp_ clip_")
 SCALINGS = words("mul __rmul__")
 RANKINGS = words("max min topk sort kthvalue median mode cummax cummin")  # values and indices
 QUANTISING = words("sign_ sgn_ round_ floor_ ceil_ trunc_ fix_ copy_ clamp_ clip_")

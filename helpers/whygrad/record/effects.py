@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..compat.frames import is_moving_a_module, loss_scale, switch_context
+from ..compat.frames import clipping_call, is_moving_a_module, loss_scale, switch_context
 from ..compat.functions import function_call_above
 from ..compat.nodes import saved_option, sequence_of
 from ..compat.tensors import base_of, is_borrowed, storage_of
@@ -14,7 +14,7 @@ from ..graph import calls
 from ..source.sites import MACHINERY, OWNERS, USER, Site
 from . import probes
 from .events import Level
-from .history import ORDINARY, PROBES, Detail, Record
+from .history import ORDINARY, PROBES, Clip, Detail, Record
 
 
 def before(
@@ -24,6 +24,11 @@ def before(
     name = call.name
     if name == "_set_grad_enabled":
         note_switch(record, frame, torch.is_grad_enabled(), args[0])
+        if not args[0] and record.level is Level.VALUES and (clipping := clipping_call(frame)):
+            _note_clip(record, frame, *clipping)
+    elif name in calls.EXCHANGES and record.backwards:
+        sent = calls.tensors_in([*args, *kwargs.values()])
+        record.exchanged = max([record.exchanged, *(tensor.numel() for tensor in sent)])
     elif name == ".grad=":
         record.clearings += 1
         if record.level is Level.VALUES:
@@ -49,6 +54,12 @@ def before(
         ):
             snapshot(record, tensor, ".data", record.sites.of(frame))
     return written
+
+
+def _note_clip(record: Record, frame: FrameType, params: Any, limit: Any) -> None:
+    number = float(limit) if isinstance(limit, int | float) else None
+    ids = frozenset(map(id, calls.tensors_in([params])))
+    record.clips.append(Clip(record.time, record.sites.of(frame), number, ids))
 
 
 def outputs(
@@ -87,7 +98,7 @@ def describe(
         number = float(args[1])
     elif name in calls.SCALINGS and not live and type(args[-1]) in (int, float) and not args[-1]:
         number = 0.0
-    elif name in calls.SOURCES and args:
+    elif (name in calls.SOURCES or name in calls.CLAMPS_IN_PLACE) and args:
         number = _first_number(args[-1])
     if live and recording and not written and number is None:
         return ORDINARY
@@ -109,6 +120,7 @@ def describe(
         grad_on=recording,
         floating=not made or calls.is_real(made[0]),
         scalar=bool(made) and made[0].dim() == 0,
+        shape=made[0].shape if made and not made[0].is_nested else (),
         switch=None if grad_on else record.switches.site,
         function=applying and record.sites.of(applying),
         written=storages,

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from types import FrameType
 from typing import Any, NamedTuple
 from weakref import ReferenceType, WeakKeyDictionary, WeakValueDictionary
 
@@ -36,6 +37,7 @@ class Detail(NamedTuple):
     grad_on: bool = True
     floating: bool = True
     scalar: bool = False  # set only for results that are not live
+    shape: Sequence[int] = ()  # likewise
     switch: Site | None = None  # the line that turned grad off
     function: Site | None = None  # the call of the custom Function whose forward it is part of
     written: Sequence[int] = ()  # storages
@@ -81,6 +83,15 @@ class Switches(threading.local):
         self.outer: deque[Site | None] = deque(maxlen=16)
 
 
+class Clip(NamedTuple):
+    """A call that is meant to clip gradients."""
+
+    time: int
+    site: Site | None
+    limit: float | None  # where it is known
+    params: frozenset[int]  # their ids, unless it was given a generator
+
+
 @dataclass
 class Record:
     sites: Sites = field(default_factory=Sites)
@@ -106,6 +117,11 @@ class Record:
     exposed: dict[int, Moment] = field(default_factory=dict)  # storages behind `.data` or NumPy
     snapshots: deque[Snapshot] = field(default_factory=lambda: deque(maxlen=2048))
     probes: deque[Probe] = field(default_factory=lambda: deque(maxlen=PROBES))
+    clips: deque[Clip] = field(default_factory=lambda: deque(maxlen=1024))
+    schedules: dict[int, Moment] = field(default_factory=dict)  # when made, by id of the optimizer
+    syncs: dict[int, Moment] = field(default_factory=dict)  # by id of the DDP model
+    no_syncs: dict[int, Moment] = field(default_factory=dict)  # likewise
+    exchanged: int = 0  # values in the largest tensor sent to other ranks since training began
     flat: dict[int, str] = field(default_factory=dict)  # nodes with a zero derivative, by number
     modules: WeakValueDictionary[int, nn.Module] = field(default_factory=WeakValueDictionary)
     blind_spots: dict[str, None] = field(default_factory=dict)  # what could not be seen, in words
@@ -180,6 +196,9 @@ class Record:
             keep = max(2 * RING * len(sample) // width, self.time - self.pass_times[0])
             for _ in range(len(self.ring) - keep):
                 self.ring.popleft()
+
+    def note(self, table: dict[int, Moment], owner: object, frame: FrameType) -> None:
+        self.remember(table, id(owner), self.sites.of(frame), "")
 
     def remember(self, table: dict[int, Moment], key: int, site: Site | None, name: str) -> None:
         table.pop(key, None)

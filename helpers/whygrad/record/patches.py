@@ -15,6 +15,7 @@ import torch
 from torch import nn
 from torch.compiler import is_dynamo_compiling
 from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ..compat import modes
@@ -129,6 +130,8 @@ def _patch_everything() -> None:
         _undo.enter_context(mock.patch.object(*modes.POPPING, _popped, create=True))
     _patch(Optimizer, "add_param_group", _add_param_group)
     _patch(threading.Thread, "start", _start_thread)
+    _patch(LRScheduler, "__init__", _make_schedule)
+    _patch(nn.parallel.DistributedDataParallel, "no_sync", _no_sync)
     _patch(torch, "from_numpy", _from_numpy)
     _patch(torch.utils, "swap_tensors", _swap_tensors)
     _patch(torch.inference_mode, "__enter__", functools.partial(_switch_inference, False))
@@ -271,6 +274,18 @@ def _add_param_group(
 ) -> Any:
     recorder.safely(training.note_optimizer, recorder, args[0], frame)
     return original(*args, **kwargs)
+
+
+def _make_schedule(
+    recorder: Recorder, frame: FrameType, original: Any, schedule: Any, /, *args: Any, **kwargs: Any
+) -> None:
+    original(schedule, *args, **kwargs)
+    recorder.safely(recorder.record.note, recorder.record.schedules, schedule.optimizer, frame)
+
+
+def _no_sync(recorder: Recorder, frame: FrameType, original: Any, wrapper: Any, /) -> Any:
+    recorder.safely(recorder.record.note, recorder.record.no_syncs, wrapper, frame)
+    return original(wrapper)
 
 
 def _swap_tensors(

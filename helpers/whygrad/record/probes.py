@@ -73,7 +73,7 @@ class Snapshot(NamedTuple):
         """Do the values differ now? `alias` is any tensor on the same storage."""
         if alias.dtype != self.values.dtype:
             return False
-        now = _sample(alias.detach().as_strided(*self.geometry))
+        now = sample(alias.detach().as_strided(*self.geometry))
         return bool(((now != self.values) & (now == now)).any())
 
 
@@ -88,7 +88,7 @@ def snapshot(
 ) -> Snapshot:
     """`old` has the values that `tensor`'s memory is about to take the place of."""
     geometry = (tensor.shape, tensor.stride(), tensor.storage_offset())
-    storage, values = storage_of(tensor), _sample((tensor if old is None else old).detach())
+    storage, values = storage_of(tensor), sample((tensor if old is None else old).detach())
     return Snapshot(storage, sequence, time, since, writer, site, geometry, values)
 
 
@@ -97,7 +97,7 @@ def alike(first: Tensor, second: Tensor) -> bool:
     return same and (first.dtype, first.device) == (second.dtype, second.device)
 
 
-def _sample(tensor: Tensor) -> Tensor:
+def sample(tensor: Tensor) -> Tensor:
     step = tensor.numel() // SAMPLE | 1  # Odd, so that the sample does not keep to one column.
     if step == 1 or tensor.is_contiguous():
         return tensor.flatten()[::step].clone()

@@ -9,7 +9,7 @@ from weakref import ref
 from torch.compiler import is_dynamo_compiling
 from torch.optim import Optimizer
 
-from ..compat.frames import backward_options, locals_of, optimizer_action
+from ..compat.frames import backward_options, locals_of, optimizer_action, synchronising_wrapper
 from ..compat.modes import is_traced
 from ..compat.tensors import storage_of
 from ..graph.calls import tensors_in
@@ -71,6 +71,8 @@ def enter_optimizer(recorder: Recorder, frame: FrameType, original: Any, scope: 
     """Optimizers work inside a profiler scope. Its exit, unlike a hook, runs after an error too."""
     action = optimizer_action(scope)
     if action is None:
+        if (wrapper := synchronising_wrapper(scope, frame)) is not None:
+            recorder.safely(recorder.record.note, recorder.record.syncs, wrapper, frame)
         return original(scope)
     pausing.recover(recorder, frame)
     if recorder.pauses:

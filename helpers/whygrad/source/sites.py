@@ -9,6 +9,7 @@ import sysconfig
 from collections.abc import Callable
 from importlib.util import find_spec
 from itertools import islice
+from traceback import walk_stack
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -77,6 +78,7 @@ class Sites:
         self.known: dict[tuple[int, ...], tuple[Site, object]] = {}
         self.stand_ins: dict[tuple[int, int], tuple[Callable[..., Any], object]] = {}
         self.seen: set[Site] = set()
+        self.callers: dict[Site, list[tuple[str, Site]]] = {}  # the user's, when it first ran
         self.novelties = 0  # Rises whenever the program does something for the first time.
 
     def of(self, frame: FrameType | None) -> Site | None:
@@ -100,11 +102,17 @@ class Sites:
             if len(self.known) > MOST_SITES:
                 self.known.clear()
                 self.seen.clear()
+                self.callers.clear()
             site = site_at(frame.f_code, frame.f_lasti, frame.f_globals)
             if library is not None:
                 site = site._replace(library=site_at(library.f_code, library.f_lasti))
             self.novelties += site not in self.seen
             self.seen.add(site)
+            self.callers[site] = [
+                (each.f_code.co_qualname, site_at(each.f_code, each.f_lasti, each.f_globals))
+                for each, _ in islice(walk_stack(frame), 32)
+                if OWNERS[each.f_code.co_filename] is USER and each.f_code.co_qualname != STAND_IN
+            ]
             known = self.known[key] = (site, (frame.f_code, library and library.f_code))
         return known[0]
 

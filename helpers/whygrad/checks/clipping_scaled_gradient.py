@@ -1,0 +1,40 @@
+"""Gradients are clipped while they are still multiplied by a `GradScaler`'s scale."""
+
+from collections.abc import Iterator
+
+from ..analysis.clips import clips_since
+from ..analysis.evidence import Evidence
+from ..analysis.observation import Observation, Wait
+from ..analysis.training import Unscaling
+from ..graph import calls
+from ..source import quoting
+from .framework.rule import Rule
+
+RULE = Rule("ineffective-clipping", "17_mixed_precision_and_clipping", Wait(2, 1))
+
+
+@RULE.on("unscale")
+def clipped_first(unscaling: Unscaling, evidence: Evidence) -> Iterator[Observation]:
+    recent, record = evidence.account.recent, evidence.record
+    if not recent or unscaling.scale is None:
+        return
+    last = recent[-1]
+    clips = clips_since(record, last.time, last.read)
+    # Another optimizer's gradients may have been unscaled and clipped already.
+    ops = record.ops(last.time) if clips else []
+    unscaled = {
+        storage for op in ops if op.name == calls.UNSCALING for storage in op.detail.written
+    }
+    for clip, written in clips.items():
+        limit = clip.limit if written - unscaled else None
+        # A limit that was multiplied by the scale is right.
+        if limit and limit <= 100 and limit < (scale := unscaling.scale.item()) / 100:
+            yield Observation(
+                f"{quoting.quote(clip.site, 'the clipping')} acts on gradients that are "
+                f"scaled by {scale:g}, so its limit of {limit:g} is really {limit / scale:.2g}",
+                (clip.site, "clipped here"),
+                [(last.op.site, "scaled here"), (unscaling.site, "unscaled only here")],
+                why="The scaler divides the gradients after they have been clipped.",
+                fix="Call the scaler's `unscale_(optimizer)` just before clipping.",
+            )
+            return

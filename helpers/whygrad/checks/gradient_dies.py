@@ -1,0 +1,88 @@
+"""A ReLU, a clamp or a saturated function passes no gradient for any value in the batch."""
+
+from collections.abc import Iterator
+
+import torch
+
+from ..analysis.evidence import Evidence
+from ..analysis.names import summary
+from ..analysis.observation import LONG, Observation
+from ..analysis.training import Backward, tensors
+from ..compat.nodes import Node, output_shapes, saved_tensors
+from ..graph.calls import words
+from ..graph.nodes import leaves, op_name, walk
+from ..record.probes import readable
+from ..source import quoting
+from .framework.rule import Rule
+
+RULE = Rule("no-gradient", "19_zero_gradients", LONG, ("weights_stuck_at_zero",))
+
+_RELU = (
+    "is given no positive value, and its slope is zero for the rest",
+    "Use `leaky_relu` or `softplus` here, or start the layer before it at a positive bias.",
+)
+_CLAMP = (
+    "is given only values outside its range, where its slope is zero",
+    "Start inside the range, or bound the values smoothly with `sigmoid` or `softplus`.",
+)
+_SATURATED = (
+    "is given values so large that its slope rounds to zero",
+    "Scale or normalise its inputs, or start the weights before it smaller.",
+)
+_REASONS = {
+    **dict.fromkeys(["relu", "threshold"], _RELU),
+    **dict.fromkeys(["clamp", "clamp_min", "clamp_max", "hardtanh", "hardsigmoid"], _CLAMP),
+    **dict.fromkeys(["sigmoid", "tanh"], _SATURATED),
+}
+_SUMMING = words("mean sum add sub rsub mul div neg pow stack")
+
+
+@RULE.on("backward")
+def dies(backward: Backward, evidence: Evidence) -> Iterator[Observation]:
+    """The steps have shown which gradients are zero. Only a graph can show where that begins."""
+    known = evidence.account.gradients.leaves
+    zero = {key: leaf for key, leaf in known.items() if leaf.zeros and not leaf.explained}
+    if not (backward.nodes and any(leaf.zeros in (2, 3) for leaf in zero.values())):
+        return
+    # A hinge or a penalty that has been met is meant to pass nothing.
+    met = walk(backward.nodes[:1], stop={n for n in backward.nodes if not _only_sums(n)})
+    for node in [n for n in backward.nodes if op_name(n) in _REASONS and _passes_nothing(n)]:
+        found = [zero.pop(key) for key in map(id, leaves(walk([node]))) if key in zero]
+        (reason, fix), params = _REASONS[op_name(node)], tensors(found)
+        # A gate or a scale that has trained may be meant to end at its bound.
+        late = all(leaf.has_flowed for leaf in found)
+        if not found or node in met or (late and op_name(node) != "relu"):
+            continue
+        site, names = evidence.site_of(node), evidence.named(params)
+        yield Observation(
+            f"the gradient of {summary(names)} is exactly zero: it dies at the `{op_name(node)}` "
+            f"in {quoting.quote(site, 'this line')}",
+            (site, "the gradient dies here"),
+            [(backward.op.site, "backward here")],
+            names=names,
+            why=f"`{op_name(node)}` {reason}. With no gradient, the weights cannot get out again.",
+            fix=fix,
+            sought="that operation",
+            roots=backward.roots(),
+            marks=[(node, (site, "the gradient dies here"))],
+            count=3,
+            about=found,
+            holds=lambda found=found: all(leaf.zeros for leaf in found),  # type: ignore[misc]
+        )
+
+
+def _only_sums(node: Node) -> bool:
+    """`prediction - target` has one input with a graph and is no sum: it compares."""
+    is_scalar = output_shapes(node) == ((),)
+    return op_name(node) in _SUMMING and (is_scalar or op_name(node) not in ("sub", "rsub"))
+
+
+def _passes_nothing(node: Node) -> bool:
+    """Ask the node itself. Called outside a backward pass, it frees nothing and runs no hook."""
+    saved = list(saved_tensors(node))
+    if not saved or any(each.error or not readable(each.tensor) for each in saved):
+        return False
+    with torch.no_grad():
+        passed = node(saved[0].tensor.new_ones(output_shapes(node)[0]))  # type: ignore[union-attr]
+    passed = passed[0] if isinstance(passed, tuple) else passed
+    return passed is not None and passed.numel() > 0 and not passed.any()
