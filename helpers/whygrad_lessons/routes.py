@@ -23,6 +23,11 @@ TITLES = {
     "14_bug_hunt_in_a_transformer": "a bug hunt in a transformer",
     "15_distributed_training": "distributed training",
     "16_cookbook": "the cookbook",
+    "17_mixed_precision_and_clipping": "mixed precision and clipping",
+    "18_silently_wrong_losses": "silently wrong losses",
+    "19_zero_gradients": "zero gradients",
+    "20_functions_hooks_and_checkpoints": "functions, hooks and checkpoints",
+    "21_learns_badly": "a model that learns badly",
 }
 
 
@@ -140,7 +145,101 @@ ROUTES = {
             words=r"\b(mxnet|gluon|hybridize)",
         ),
     ],
+    "It fails in a Function, a hook, a checkpoint or a transform": [
+        Route(
+            '"returned an incorrect number of gradients", "returned an invalid gradient"',
+            "A `backward` must return one gradient for each input, in its order and shape.",
+            ["20#invalid-gradient, one gradient for each input", "13"],
+            errors="incorrect number of gradients | returned an invalid gradient"
+            " | returned a gradient different than None | must implement either the backward",
+            kinds="invalid-gradient",
+        ),
+        Route(
+            '"hook has changed the size of value"',
+            "Whatever a hook returns replaces the gradient.",
+            ["20#invalid-gradient, a hook that returns something"],
+            errors="has changed the size of value | has changed the type of value"
+            " | but hook returned | invalid number of grad_ | incorrect number of values",
+            words=r"(\b|_)hooks?\b",
+        ),
+        Route(
+            '"Recomputed values for the following tensors have different metadata"',
+            "A checkpointed function did something else when backward ran it again.",
+            ["20#checkpoint-mismatch, the second run differs"],
+            errors="Recomputed values for the following | different number of tensors was saved",
+            words=r"checkpointing|(gradient|activation|utils).checkpoint|reentrant|recomput",
+            kinds="checkpoint-mismatch",
+        ),
+        Route(
+            '"derivative for ... is not implemented"',
+            "That operation has no derivative, or, if its name ends in `backward`, no second one.",
+            ["20#no-derivative, attention differentiated twice"],
+            errors="derivative for | marked with @once_differentiable"
+            " | not differentiable with respect to | Double backwards is not supported",
+            words=r"second[- ](order|derivative)|double backward|(not |non-?)differentiable",
+            kinds="no-derivative",
+        ),
+        Route(
+            '"vmap: It looks like you\'re ...", and other errors of `torch.func`',
+            "A transformed function may not branch on values, write to state or call `backward`.",
+            ["20#transform-misuse, an if under vmap"],
+            errors="vmap: It looks like | vmap: called random | vmap: inplace | vmap: We do not"
+            " | functorch transform | would mutate a captured Tensor | got a batched tensor",
+            words=r"\b(vmap|jacrev|jacfwd|functorch|torch\.func|per[- ](sample|example) grad)",
+            kinds="transform-misuse",
+        ),
+    ],
+    "It fails with mixed precision or clipping": [
+        Route(
+            '"unscale_() has already been called", "step() has already been called"',
+            "Each update has one order: backward, `unscale_`, clip, `step`, `update`.",
+            ["17#grad-scaler-misuse, unscaling twice"],
+            errors="unscale_() has already | step() has already been called"
+            " | is being called after step | but _scale is None",
+            kinds="grad-scaler-misuse",
+        ),
+        Route(
+            '"Attempting to unscale FP16 gradients"',
+            "The weights are in float16. Leave them in float32, and let `autocast` cast.",
+            ["17#grad-scaler-misuse, weights in float16"],
+            errors="unscale FP16 gradients",
+        ),
+        Route(
+            '"No inf checks were recorded"',
+            "None of that optimizer's parameters has a gradient, or the scaler never stepped it.",
+            ["17#grad-scaler-misuse, no gradient to check"],
+            errors="No inf checks were recorded",
+        ),
+        Route(
+            '"Found dtype Double but expected Float"',
+            "A loss was given two dtypes, and only its backward pass objects.",
+            ["17#dtype-mismatch, a target from NumPy"],
+            errors="Found dtype",
+            kinds="dtype-mismatch",
+        ),
+        Route(
+            "Clipping changes nothing, or stops all learning",
+            "Clip after `backward()` and `unscale_()`, and before `step()`.",
+            ["17#ineffective-clipping, nothing to clip"],
+            words=r"\bclip|max_norm",
+            kinds="ineffective-clipping",
+        ),
+        Route(
+            "It learns in float32, but not in float16 or bfloat16",
+            "Small updates round away, unless the weights stay in float32.",
+            ["17#ineffective-step, updates that round away"],
+            words=r"\b(b?f(loat|p)?16|amp|autocast|(mixed|half)[- ]precision|(grad)?scaler)\b",
+            kinds="ineffective-step",
+        ),
+    ],
     "The numbers or the memory blow up": [
+        Route(
+            "The loss is inf, and training goes on",
+            "The loss takes the log of zero, in a place that sends no gradient back.",
+            ["18#non-finite-loss, label smoothing meets a mask", "12"],
+            words=r"\b(loss\W.{0,12}\binf(inite|inity)?|inf(inite)? loss)\b|label.smoothing",
+            kinds="non-finite-loss",
+        ),
         Route(
             'The loss or the weights become NaN; "returned nan values in its 0th output"',
             "An operation has an infinite slope, or the steps are too large.",
@@ -160,6 +259,13 @@ ROUTES = {
             kinds="graph-kept-alive",
         ),
         Route(
+            "The gradients explode, or the first loss is huge",
+            "The starting weights are probably too large.",
+            ["21#Exploding gradients", "12#When the loss grows first"],
+            words=rf"explod\w* grad|{GRAD}.{{0,20}}\b(explo|huge|too (large|big))"
+            r"|\b(first|initial|starting) loss",
+        ),
+        Route(
             "The loss swings or climbs",
             "Old gradients may linger in `.grad`, or the steps are too large.",
             ["11", "12#When the loss grows first"],
@@ -171,18 +277,23 @@ ROUTES = {
     "It runs, but does not learn": [
         Route(
             "One term of the loss has no effect",
-            "That term is probably cut from the graph.",
-            ["09#detached-loss-term: part of the loss does nothing"],
+            "That term is probably cut from the graph, or drowned by another.",
+            [
+                "09#detached-loss-term: part of the loss does nothing",
+                "18#detached-loss-term, sample for rsample",
+                "21#A drowned loss term",
+            ],
             words=r"\b(term|penalty|regulari[sz]\w+|aux\w* loss)\b.{0,40}"
-            r"(no effect|nothing|ignored|no difference|any(thing| effect))|create_graph",
+            r"(no effect|nothing|ignored|no difference|any(thing| effect))|create_graph"
+            r"|\brsample|reparameteri",
             kinds="detached-loss-term",
         ),
         Route(
             "The gradients are all zeros",
             "The graph is whole, but an operation on the way has a slope of zero.",
-            ["10#The gradient is all zeros"],
-            words=rf"{GRAD}.{{0,30}}\b(zero(e?s)?|0(\.0*)?|vanish\w*)(?![\w.])"
-            r"|\b(zero|vanishing) grad|\b(dead|dying) (relu|unit|neuron)",
+            ["19", "10#The gradient is all zeros"],
+            words=rf"{GRAD}.{{0,30}}\b(zero(e?s)?|0(\.0*)?)(?![\w.])"
+            r"|\bzero grad|\b(dead|dying) (relu|unit|neuron)|\b(lora|adapter|clamp)",
         ),
         Route(
             "`.grad` is None",
@@ -192,6 +303,29 @@ ROUTES = {
             words=rf"{GRAD}.{{0,30}}\b(none(type)?|missing|empty)\b|\b(no|none) grad"
             rf"|{GRAD}.{{0,10}}{NOT}(flow|reach|propagat|comput)",
             kinds="no-gradient",
+        ),
+        Route(
+            "With a warm-up, the learning rate stays at zero",
+            "Making a scheduler sets the rate. It stays there until `scheduler.step()`.",
+            ["17#ineffective-step, a learning rate stuck at zero"],
+            words=r"warm-? ?up|scheduler|\b(lr|learning rate)\b.{0,20}\b(zero|0(\.0*)?)(?![\w.])",
+            kinds="ineffective-step",
+        ),
+        Route(
+            'It predicts the same value for every input; "Using a target size"',
+            "If prediction and target differ in shape, the loss compares every pair.",
+            ["18#broadcast-loss, every prediction against every target", "19"],
+            errors="Using a target size",
+            words=r"broadcast|\b(predict|output)\w*.{0,20}\b(same|mean|average|constant)\b"
+            r"|\b(same|constant) (value|output|prediction)",
+            kinds="broadcast-loss",
+        ),
+        Route(
+            "A classifier's loss stalls well above zero",
+            "A softmax or a sigmoid may come before a loss that takes logits.",
+            ["18#probabilities-as-logits, softmax twice"],
+            words=r"softmax|logits|cross.?entropy|\bbce|above zero",
+            kinds="probabilities-as-logits",
         ),
         Route(
             "The loss does not move, or the weights stay the same",
@@ -205,6 +339,13 @@ ROUTES = {
             r"|\bsame (loss|weights|accuracy)|\bstep\W.{0,20}(nothing|no effect)",
             errors="optimizer got an empty parameter list",
             kinds="not-optimized",
+        ),
+        Route(
+            "It learns badly and nothing is wrong, or the gradients vanish",
+            "Measure the gradient's size by layer, and by term of the loss.",
+            ["21"],
+            words=rf"\b(badly|poorly|slowly|vanish|initiali[sz]ation|drown|dominat|balanc)"
+            rf"|{GRAD}.{{0,20}}\b(tiny|small|norms?|flow)\b|\b(tiny|small) grad",
         ),
     ],
     "It fails on several processes": [

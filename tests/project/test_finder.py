@@ -8,6 +8,7 @@ import traceback
 
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 from whygrad_lessons import finder
 
 
@@ -54,6 +55,18 @@ def nan_under_anomaly_mode(w):
         (0 * w).sqrt().mul(0).sum().backward()
 
 
+def scaler_after(w, *calls):
+    scaler, optimizer = torch.amp.GradScaler("cpu", init_scale=2), torch.optim.SGD([w])
+    scaler.scale(w.sum()).backward()
+    for call in calls:
+        getattr(scaler, call)(optimizer)
+
+
+def checkpoint_that_grows(w):
+    times = iter([1, 2])
+    checkpoint(lambda: w.repeat(next(times)).exp(), use_reentrant=False).sum().backward()
+
+
 @pytest.mark.filterwarnings("ignore:Error detected in")
 @pytest.mark.parametrize(
     ("provoke", "number"),
@@ -73,6 +86,14 @@ def nan_under_anomaly_mode(w):
         (lambda w: w.numpy(), "10"),
         (lambda w: 0.1 * w.grad, "10"),
         (nan_under_anomaly_mode, "12"),
+        (lambda w: scaler_after(w.half().detach().requires_grad_(), "step"), "17"),
+        (lambda w: scaler_after(w, "unscale_", "unscale_"), "17"),
+        (lambda w: scaler_after(w, "step", "step"), "17"),
+        (lambda w: torch.nn.functional.huber_loss(w, w.detach().double()).backward(), "17"),
+        (lambda w: (w.register_hook(torch.sum), w.sum().backward()), "20"),
+        (lambda w: (w // 2).sum().backward(), "20"),
+        (lambda w: torch.vmap(torch.Tensor.item)(w), "20"),
+        (checkpoint_that_grows, "20"),
         (lambda w: torch.autograd.gradcheck(lambda x: x * x.detach(), w.double()), "13"),
         (lambda w: torch.autograd.grad(w @ torch.ones(3), w, retain_graph=True), None),
     ],
@@ -130,6 +151,10 @@ def test_it_decides_by_the_errors_own_line(text, number):
         ("MXNetError: Check failed: type_ != nullptr: The any container is empty", "01b"),
         ("Expected to have finished reduction in the prior iteration before starting", "15"),
         ("RuntimeError: Expected to mark a variable ready only once.", "15"),
+        ("AssertionError: No inf checks were recorded for this optimizer.", "17"),
+        ("a.py:1: UserWarning: Using a target size (torch.Size([8])) that is different", "18"),
+        ("function MyBackward returned an incorrect number of gradients (expected 2, got 1)", "20"),
+        ("RuntimeError: the derivative for '_cudnn_rnn_backward' is not implemented.", "20"),
         ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 20.00 MiB", "11"),
         # Symptoms.
         ("loss doesn't go down", "10"),
@@ -141,8 +166,20 @@ def test_it_decides_by_the_errors_own_line(text, number):
         ("weights never update", "10"),
         ("weights stay the same after optimizer.step()", "10"),
         ("accuracy is the same in every epoch", "10"),
-        ("gradients are all zeros", "10"),
-        ("weight.grad is 0.0", "10"),
+        ("gradients are all zeros", "19"),
+        ("weight.grad is 0.0", "19"),
+        ("my LoRA adapter does not learn", "19"),
+        ("clip_grad_norm_ has no effect", "17"),
+        ("weights don't change in bf16", "17"),
+        ("lr is 0 after warmup", "17"),
+        ("my model always predicts the mean", "18"),
+        ("softmax before CrossEntropyLoss?", "18"),
+        ("loss is inf", "18"),
+        ("wrong gradients with gradient checkpointing", "20"),
+        ("per-sample gradients", "20"),
+        ("vanishing gradients", "21"),
+        ("my gradients are exploding", "21"),
+        ("one loss dominates the other", "21"),
         ("param.grad is None", "10"),
         ("why do I need retain_graph=True", "03"),
         ("gradient penalty", "04"),
