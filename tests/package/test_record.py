@@ -197,3 +197,8 @@ def test_a_script_that_is_run_again_after_an_edit_is_quoted_anew(tmp_path):
         with pytest.raises(RuntimeError), watch() as report:
             runpy.run_path(str(script), {"weight": torch.ones(2, requires_grad=True)})
         assert write in report.findings[0].cause.source
+
+
+def test_a_call_that_imports_from_c_finds_the_builtins():
+    with torch.device("cpu"), watch(), torch.no_grad():  # To reach the outer mode, it imports.
+        assert not torch.is_grad_enabled()
