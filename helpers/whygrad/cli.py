@@ -3,11 +3,11 @@
 import argparse
 import re
 import sys
-from dataclasses import fields
 from pathlib import Path
 
-from .command import launch, lessons
+from .command import children, launch, lessons
 from .command.files import ReportFiles
+from .command.journal import Journal
 from .command.launch import Refusal
 from .command.run import Run, Settings
 from .report.ignoring import Ignored
@@ -27,6 +27,7 @@ def main() -> int:
     run.add_argument("--html", metavar="FILE", help="write them as a page, with pictures")
     run.add_argument("--strict", action="store_true", help="exit with status 1 on any finding")
     run.add_argument("--ignore", action="append", default=[], metavar="KIND_OR_NAME")
+    run.add_argument("--quiet", action="store_true", help="leave out the closing summary")
     run.add_argument("--steps", type=_count, metavar="N", help="stop after N optimizer steps")
     run.add_argument("--eager", action="store_true", help="run compiled regions uncompiled")
     run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
@@ -63,8 +64,8 @@ def _run(options: argparse.Namespace) -> int:
     start = launch.script(words[0]) if options.module is None else launch.module(words[0])
     files = ReportFiles(words[0], options.json, options.html)
     sys.argv = words
-    settings = Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
-    return Run(settings, files).program(start)
+    given = {name: vars(options)[name] for name in Settings.__annotations__ if name in options}
+    return children.follow(Run(Settings(files, **given), Journal())).program(start)
 
 
 def _kinds() -> set[str]:

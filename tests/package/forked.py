@@ -2,7 +2,7 @@
 
 import atexit
 import json
-import multiprocessing
+import multiprocessing.util
 import os
 import signal
 import sys
@@ -65,10 +65,11 @@ def _command(folder, out, err, words):
     os.dup2(err.fileno(), 2)
     sys.stdout, sys.stderr = (os.fdopen(number, "w", buffering=1) for number in (1, 2))
     atexit._clear()  # Those are pytest's.
+    atexit.register(multiprocessing.util._exit_function)
     multiprocessing.process._children.clear()
     torch.set_num_threads(1)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.alarm(240)
+    signal.alarm(180)
     sys.argv = [whygrad.__name__, "run", *words]
     try:
         return cli.main()

@@ -99,15 +99,26 @@ def test_a_program_sees_what_it_sees_under_python(python, tmp_path, how):
     (tmp_path / "tools").mkdir()
     (tmp_path / "tools" / "show.py").write_text(INTROSPECTING)
     words = [*how, "--json", "-m", "a b", "--", "--strict"]
-    plain, watched = python(*words), python(*RUN, *words)
+    plain, watched = python(*words), python(*RUN, "--quiet", *words)
     assert (watched.returncode, watched.stdout, watched.stderr) == (7, plain.stdout, "")
 
 
-@pytest.mark.parametrize("text", ["def f(:\n", "raise KeyboardInterrupt\n", "exit('no data')\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def f(:",
+        "raise KeyboardInterrupt",
+        "exit('no data')",
+        "import subprocess as s; s.run('./no')",
+    ],
+)
 def test_a_program_ends_as_it_does_under_python(python, tmp_path, text):
     (tmp_path / "ends.py").write_text(text)
     plain, watched = python("ends.py"), python(*RUN, "--json", "r.json", "ends.py")
-    assert (watched.returncode, watched.stderr) == (plain.returncode, plain.stderr)
+    summary = "whygrad: the program never imported torch, so no backward pass was seen.\n"
+    assert watched.stderr.count(summary) == 1
+    assert watched.stderr.replace(summary, "") == plain.stderr
+    assert watched.returncode == plain.returncode
     assert json.loads((tmp_path / "r.json").read_text())["findings"] == []
 
 

@@ -151,3 +151,49 @@ train(9, clear=False)
 def test_standard_output_gets_one_report(tmp_path):
     ended = run(tmp_path, HEAD + "train(9, clear=False)", "--json", "/dev/stdout")
     assert len(json.loads(ended.out)["findings"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [("", 0), ("sys.exit(3)", 3), ("1 / 0", 1), ("raise KeyboardInterrupt", 130)],
+)
+def test_the_summary_comes_last_however_the_program_ends(tmp_path, ending, status):
+    ended = run(tmp_path, HEAD + f"head.bias.requires_grad_(False)\ntrain(5)\n{ending}")
+    assert (ended.status, ended.out, ended.report["watched"]["not_seen"]) == (status, "", [])
+    assert ended.err.splitlines()[-1] == (
+        "whygrad: no findings. "
+        "Watched 5 optimizer steps and 5 backward passes: 3 parameters trained, 1 frozen."
+    )
+
+
+def test_the_summary_says_that_no_backward_pass_was_seen(tmp_path):
+    assert "no backward pass" in run(tmp_path, HEAD).err
+
+
+def test_quiet_drops_the_summary_and_keeps_the_findings(tmp_path):
+    loud, quiet = (run(tmp_path, HEAD + "train(9, clear=False)", *o) for o in ([], ["--quiet"]))
+    assert "stale-gradient: " in quiet.err
+    assert loud.err.removeprefix(quiet.err).startswith("whygrad: 1 finding (stale-gradient). Wat")
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "recorder.fault(OSError())",
+        "scheduler = recorder.watches[0].scheduler\n"
+        "scheduler.guarded(scheduler.checks['step'][0][0], lambda: 1 / 0)",
+    ],
+    ids=["the-watch", "one-rule"],
+)
+def test_strict_does_not_pass_after_a_fault_of_ours(tmp_path, fault):
+    program = f"from whygrad.record import patches\nrecorder = patches.current()\n{fault}\ntrain(3)"
+    ended = run(tmp_path, HEAD + program, "--strict")
+    assert (ended.status, ended.kinds, ended.report["watched"]["stopped"]) == (1, [], True)
+    assert "Not seen: " in ended.err
+
+
+def test_a_killed_run_leaves_no_withdrawn_finding_and_says_that_it_did_not_end(tmp_path):
+    program = "train(250, cut=True); train(9); import signal; os.kill(os.getpid(), signal.SIGTERM)"
+    ended = run(tmp_path, HEAD + program)
+    assert "whygrad withdraws" in ended.err
+    assert (ended.kinds, ended.report["watched"]["not_seen"]) == ([], ["the end of the run"])

@@ -46,7 +46,7 @@ def make_finding(
         note=f"{seen.note} {admission}".strip(),
         lesson=notebook,
         heading=heading,
-        rank=_rank() if seen.rank is None else seen.rank,
+        rank=current_rank() if seen.rank is None else seen.rank,
         outline=outline,
         step=evidence.account.watched.steps + 1 if evidence.watched else None,
     )
@@ -97,7 +97,7 @@ def _caption(role: Role) -> str:
     return f"{role[1]}: {os.path.basename(place.file)}:{place.line}" if place else role[1]
 
 
-def _rank() -> int | None:
+def current_rank() -> int | None:
     if distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank()
     return launcher_rank()

@@ -13,6 +13,7 @@ from ..report.display import say
 from ..report.findings import Report, launcher_rank
 from ..report.json import report_json
 from ..report.page import report_page
+from ..report.watched import Watched
 from .launch import Refusal
 
 _PAGE = re.compile(rb'<!doctype html>\s*<html lang="en"><head><meta charset="utf-8">'
@@ -22,20 +23,18 @@ _KEYS = {"format", "findings", "watched"}
 
 class ReportFiles:
     def __init__(self, title: str, json: str | None, html: str | None) -> None:
-        self.report, self.process = Report(), os.getpid()
         self.files = [] if json is None else [_File(json, report_json)]
         self.files += [] if html is None else [_File(html, partial(report_page, title=title))]
         if len({file.path for file in self.files}) < len(self.files):
             raise Refusal("--json and --html name the same file")
+        unfinished = Report(watched=Watched(not_seen=["the end of the run"]))
         for file in self.files:
-            if problem := None if file.is_stream else file.write(self.report):
+            if problem := None if file.is_stream else file.write(unfinished):
                 raise Refusal(problem)
 
-    def save(self, last: bool = False) -> None:
-        if os.getpid() != self.process:  # A forked child ends by the same road.
-            return
+    def save(self, report: Report, last: bool) -> None:
         for file in self.files:
-            if (last or not file.is_stream) and (problem := file.update(self.report)):
+            if (last or not file.is_stream) and (problem := file.update(report)):
                 say(f"whygrad: {problem}")
 
 

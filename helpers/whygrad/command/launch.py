@@ -8,10 +8,8 @@ from collections.abc import Callable
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, TracebackType
 from typing import Any
-
-_LAUNCHERS = ("whygrad.command.run", __name__, "runpy")
 
 
 class Refusal(Exception):
@@ -88,7 +86,17 @@ def _lead_path_with(folder: str) -> None:
 
 
 def print_as_python_would(error: BaseException) -> None:
-    entry = error.__traceback__
-    while entry and entry.tb_frame.f_globals.get("__name__") in _LAUNCHERS:
+    error.__traceback__ = entry = without_our_frames(error.__traceback__)
+    sys.excepthook(type(error), error, entry)
+
+
+def without_our_frames(entry: TracebackType | None) -> TracebackType | None:
+    entries: list[TracebackType] = []
+    while entry:
+        module = str(entry.tb_frame.f_globals.get("__name__"))
+        if not module.startswith("whygrad.command.") and (entries or module != "runpy"):
+            entries.append(entry)
         entry = entry.tb_next
-    sys.excepthook(type(error), error.with_traceback(entry), entry)
+    for kept in reversed(entries):
+        kept.tb_next, entry = entry, kept
+    return entry

@@ -328,9 +328,13 @@ def _attend(
 
 
 def _stop_in_child() -> None:
-    """A forked DataLoader worker inherits the mode, but nobody would read its record."""
-    for recorder in _recorders.values():
+    """Nobody would read the record that a forked child inherits. It may start its own."""
+    global _lock
+    _lock = threading.Lock()  # Another thread may have held it.
+    for recorder in [*_recorders.values()]:
         recorder.off = True
+        _recorders.clear()
+        uninstall(recorder)
 
 
 if hasattr(os, "register_at_fork"):

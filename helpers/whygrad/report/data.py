@@ -24,3 +24,4 @@ class FindingData:
     outline: Outline | None = field(default=None, repr=False, compare=False)
     heading: str = ""  # of the section of `lesson` that teaches this
     step: int | None = None  # the optimizer step at which it was first seen, counted from 1
+    ranks: tuple[int, ...] = ()  # all that made the mistake, where `whygrad run` merged theirs

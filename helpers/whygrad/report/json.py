@@ -33,6 +33,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "count": finding.count,
         "step": finding.step,
         "rank": finding.rank,
+        "ranks": finding.ranks,
         "lesson": f"{finding.lesson}.ipynb",
     }
 

@@ -30,6 +30,8 @@ def finding_text(finding: FindingData, colour: bool = False) -> str:
 
 
 def title(finding: FindingData) -> str:
+    if len(finding.ranks) > 1:
+        return f"[ranks {', '.join(map(str, finding.ranks))}] {finding.kind}"
     return finding.kind if finding.rank is None else f"[rank {finding.rank}] {finding.kind}"
 
 
