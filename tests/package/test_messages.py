@@ -32,6 +32,9 @@ SHOWN = """
     bfloat16-norm-weights-never-move value-loss-broadcast-to-a-square softmax-before-cross-entropy
     density-relu-dead-from-the-start both-adapter-factors-start-at-zero ddp-forward-through-module
     sqrt-of-zero-pair-distance
+    custom-backward-crops-height-by-width dataset-tensors-need-grad-in-workers
+    double-returns-in-value-loss jacrev-over-training-batchnorm key-cache-grows-during-recompute
+    second-order-maml-through-fused-attention unscale-on-every-micro-batch
 """.split()  # noqa: SIM905
 
 
@@ -47,7 +50,7 @@ def test_wording(case, tmp_path, monkeypatch):
     script.write_text(re.sub(r" *# culprit.*", "", (BUGS[case] / "broken.py").read_text()))
     monkeypatch.chdir(tmp_path)
     with contextlib.suppress(RuntimeError, ValueError), torch.enable_grad(), watch() as report:
-        runpy.run_path(str(script))
+        runpy.run_path(str(script), run_name="__main__")
     snapshot = SNAPSHOTS / f"{case}.txt"
     if os.environ.get("UPDATE_SNAPSHOTS"):
         snapshot.write_text(f"{report}\n")

@@ -69,9 +69,19 @@ class Failure(Evidence):
         """The failed call's tensors, or else those that its line mentions."""
         if self._operands or self.site is None:
             return self._operands
-        frames = [f for f in self.frames if f.f_code.co_filename == self.site.file and _is_real(f)]
+        return self._tensors_called(variables.mentioned(self.site))
+
+    @property
+    def gradient_owners(self) -> list[Tensor]:
+        """The tensors whose `.grad` the failed line reads."""
+        names = variables.mentioned(self.site)
+        return self._tensors_called([name for name in names if f"{name}.grad" in names])
+
+    def _tensors_called(self, names: list[str]) -> list[Tensor]:
+        file = self.site and self.site.file
+        frames = [f for f in self.frames if f.f_code.co_filename == file and _is_real(f)]
         scope = {**frames[-1].f_globals, **locals_of(frames[-1])} if frames else {}
-        return tensors_in(_look_up(name, scope) for name in variables.mentioned(self.site))
+        return tensors_in(_look_up(name, scope) for name in names)
 
 
 def _is_real(frame: FrameType) -> bool:

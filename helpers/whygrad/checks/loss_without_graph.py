@@ -13,6 +13,7 @@ from ..analysis.observation import (
 )
 from ..analysis.trace import GUESS, Trace, tokens_of
 from ..compat.frames import ENGINE
+from ..graph import calls
 from .framework.rule import Rule
 
 RULE = Rule("no-grad-path", "09_cut_graphs#no-grad-path: the loss has no history")
@@ -20,9 +21,10 @@ _SILENCER = "Setting `requires_grad = True` on the loss hides this error, and no
 
 
 @RULE.on_error("does not require grad and does not have a grad_fn")
+@RULE.on_error("register a hook on a tensor that doesn't require|can't retain_grad on")
 def no_grad_path(failure: Failure) -> Observation:
     trace, trained = failure.trace, failure.record.optimized()
-    roots = [root for root in failure.roots if not root.requires_grad]
+    roots = [root for root in failure.roots or failure.operands if not root.requires_grad]
     starts = [trace.maker(root) for root in roots]
     cuts = _suspects(failure, starts)
     if not cuts:
@@ -82,7 +84,8 @@ def _never_had_one(failure: Failure, roots: list[Tensor]) -> Observation:
     )
     if start is not None:
         why, fix = "Nothing that went into it required grad.", "Pass `requires_grad=True` here."
-        if not weights and trace.ops[start].detail.scalar and len(origins) == 1:
+        constant = all(trace.ops[i].name in calls.ADDITIONS for i in origins if trace.links[i])
+        if not weights and trace.ops[start].detail.scalar and constant:
             why, fix = "It is a constant.", "Skip backward when there is nothing to learn from."
     cause = (trace.site(start), "made without `requires_grad` here")
     if not origins and _in_engine(failure):
@@ -106,10 +109,10 @@ def _in_engine(failure: Failure) -> bool:
 
 
 def _only_source(trace: Trace, origins: dict[int, int]) -> int | None:
-    """The one operation that everything else was computed from, if there is one."""
+    """The one expression that everything else was computed from, if there is one."""
     sources = [index for index in origins if not trace.links[index]]
     unknown = any(link.parent is None for index in origins for link in trace.links[index])
-    return sources[0] if len(sources) == 1 and not unknown else None
+    return sources[0] if len(set(map(trace.site, sources))) == 1 and not unknown else None
 
 
 def _rebinding(failure: Failure, cuts: list[Cut]) -> list[Cut]:

@@ -13,7 +13,9 @@ RULE = Rule(
 )
 
 
-@RULE.on_error("optimize a non-leaf|graph leaves.*deepcopy|flags of leaf variables")
+@RULE.on_error(
+    "optimize a non-leaf|graph leaves.*deepcopy|flags of leaf variables|serialize non-leaf"
+)
 def not_a_leaf(failure: Failure) -> Observation:
     computed = [tensor for tensor in failure.roots + failure.operands if not tensor.is_leaf]
     tensor, trace = computed[0] if computed else None, failure.trace
@@ -24,6 +26,9 @@ def not_a_leaf(failure: Failure) -> Observation:
             stored = search.stores_into(name, failure.files(), name.endswith("]"))
             cause = (stored, "probably stored here") if stored else making
         use, fix = "copied", "Store it with `.detach()`, or delete it before copying."
+    elif "serialize" in failure.text:
+        use = "sent to another process"
+        fix = "Send it with `.detach()`. If a model holds it, build the model in that process."
     elif "optimize" in failure.text:
         use = "optimized"
         fix = "Scale, cast and move it first, and call `.detach().requires_grad_()` last."

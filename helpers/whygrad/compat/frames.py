@@ -23,6 +23,8 @@ _HOLDERS = {
     ("torch.autograd", "grad"): ("outputs", "inputs"),
     ("torch.optim.optimizer", "add_param_group"): ("param", ""),
     ("torch._tensor", "__deepcopy__"): ("self", ""),
+    ("torch._tensor", "register_hook"): ("self", ""),
+    ("torch.multiprocessing.reductions", "reduce_tensor"): ("tensor", ""),
     ("torch.nn.parallel.distributed", "_pre_forward"): ("self", ""),
 }
 

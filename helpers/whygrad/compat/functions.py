@@ -53,6 +53,10 @@ def custom_nodes(nodes: list[Any]) -> list[Any]:
     return [node for node in nodes if type(node) in kinds] if kinds else []
 
 
+def methods_of(node: Any) -> list[Any]:
+    return [getattr(getattr(node, "_forward_cls", None), x, None) for x in ("forward", "backward")]
+
+
 def context_tensors(node: Any) -> list[Tensor]:
     """The tensors that a Function's backward reads as plain attributes of its `ctx`."""
     backward = getattr(getattr(node, "_forward_cls", None), "backward", None)

@@ -15,3 +15,8 @@ def is_detached_state_dict(mapping: Any) -> bool:
     return hasattr(mapping, "_metadata") and not any(
         isinstance(value, nn.Parameter) for value in mapping.values()
     )
+
+
+def backward_hooks(module: nn.Module) -> list[Any]:
+    tables = (vars(module).get(name, {}) for name in ("_backward_hooks", "_backward_pre_hooks"))
+    return [hook for table in tables for hook in table.values()]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -125,6 +126,17 @@ def _read(node: Node, slot: str) -> Any:
     # up an id with `uuid`. Without that, it fails before it recomputes anything.
     with mock.patch.object(import_module("torch.utils.checkpoint"), "uuid", None, create=True):
         return getattr(node, name, None)
+
+
+def packed_by(nodes: list[Node], packed: object) -> Node | None:
+    """The node for which a pack hook has returned `packed`."""
+    for node in nodes:
+        with suppress(RuntimeError):  # It has been freed.
+            raws = [getattr(node, f"_raw_saved_{slot}") for slot in _slots(node)]
+            flat = (one for raw in raws for one in (raw if isinstance(raw, tuple) else (raw,)))
+            if any(getattr(one, "data", None) is packed for one in flat):
+                return node
+    return None
 
 
 def is_reentrant_checkpoint(node: Node) -> bool:

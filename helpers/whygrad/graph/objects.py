@@ -45,6 +45,13 @@ def held(value: Any, depth: int = 3) -> list[tuple[str, Any]]:
     return [part for part in parts if not is_a(part[1], OPAQUE)]
 
 
+def stored_tensors(value: Any, depth: int = 4) -> list[Tensor]:
+    """Those that it holds as data, outside any module."""
+    parts = held(value)[:32] if depth and not is_a(value, (Tensor, nn.Module)) else []
+    inner = [tensor for _, part in parts for tensor in stored_tensors(part, depth - 1)]
+    return [value] if is_a(value, Tensor) else inner
+
+
 def items(value: Any, most: int) -> list[tuple[str, Any]]:
     """What a container holds, each with its step: `[0]`, `['key']` or a named tuple's `.field`."""
     if is_a(value, dict):

@@ -11,6 +11,7 @@ from ..compat.functions import function_call_above
 from ..compat.nodes import saved_option, sequence_of
 from ..compat.tensors import base_of, is_borrowed, storage_of
 from ..graph import calls
+from ..source.definitions import code_of
 from ..source.sites import MACHINERY, OWNERS, USER, Site
 from . import probes
 from .events import Level
@@ -77,6 +78,8 @@ def outputs(
         if OWNERS[frame.f_code.co_filename] is MACHINERY:  # Clearing or clipping.
             return None
         record.tell("gradient_read", args[0])
+    if name == "register_hook":
+        record.hooks[code_of(args[1])] = record.sites.of(frame)
     return calls.tensors_in([result]) or ([] if name in calls.ESCAPES else None)
 
 
@@ -119,6 +122,7 @@ def describe(
         live=live and (grad_on or bool(written) or name in calls.FLAG_SETTERS),
         grad_on=recording,
         floating=not made or calls.is_real(made[0]),
+        dtype=made[0].dtype if made else None,
         scalar=bool(made) and made[0].dim() == 0,
         shape=made[0].shape if made and not made[0].is_nested else (),
         switch=None if grad_on else record.switches.site,

@@ -36,6 +36,7 @@ class Detail(NamedTuple):
     live: bool = True  # its result requires grad
     grad_on: bool = True
     floating: bool = True
+    dtype: object = None
     scalar: bool = False  # set only for results that are not live
     shape: Sequence[int] = ()  # likewise
     switch: Site | None = None  # the line that turned grad off
@@ -115,6 +116,8 @@ class Record:
     created: dict[int, Moment] = field(default_factory=dict)  # by id of the Parameter
     rewrites: dict[int, Moment] = field(default_factory=dict)  # by storage; outside autograd
     exposed: dict[int, Moment] = field(default_factory=dict)  # storages behind `.data` or NumPy
+    checkpoints: dict[int, Moment] = field(default_factory=dict)  # by their first node's number
+    hooks: dict[Any, Site | None] = field(default_factory=dict)  # on tensors, by their code
     snapshots: deque[Snapshot] = field(default_factory=lambda: deque(maxlen=2048))
     probes: deque[Probe] = field(default_factory=lambda: deque(maxlen=PROBES))
     clips: deque[Clip] = field(default_factory=lambda: deque(maxlen=1024))

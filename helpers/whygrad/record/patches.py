@@ -136,6 +136,7 @@ def _patch_everything() -> None:
     _patch(torch.utils, "swap_tensors", _swap_tensors)
     _patch(torch.inference_mode, "__enter__", functools.partial(_switch_inference, False))
     _patch(torch.inference_mode, "__exit__", functools.partial(_switch_inference, True))
+    _patch(torch.autograd.graph.saved_tensors_hooks, "__enter__", _enter_saving_hooks)
     for wrapper in (nn.Parameter, torch.autograd.Variable):
         _patch(type(wrapper), "__call__", _wrap_tensor)
     for layer in (nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEncoder):
@@ -286,6 +287,14 @@ def _make_schedule(
 def _no_sync(recorder: Recorder, frame: FrameType, original: Any, wrapper: Any, /) -> Any:
     recorder.safely(recorder.record.note, recorder.record.no_syncs, wrapper, frame)
     return original(wrapper)
+
+
+def _enter_saving_hooks(recorder: Recorder, frame: FrameType, original: Any, hooks: Any, /) -> Any:
+    """Nothing else tells where a checkpoint that is not reentrant begins."""
+    if type(hooks).__module__ == "torch.utils.checkpoint" and not recorder.backward_depth:
+        record, site = recorder.record, recorder.safely(recorder.record.sites.of, frame)
+        record.remember(record.checkpoints, next_sequence(), site, "checkpoint")
+    return original(hooks)
 
 
 def _swap_tensors(

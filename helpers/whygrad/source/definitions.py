@@ -1,0 +1,28 @@
+"""The lines of a function that has run and left no frame."""
+
+import dis
+import inspect
+from itertools import pairwise
+from types import CodeType
+from typing import Any
+
+from .sites import MACHINERY, OWNERS, Site, site_at
+
+
+def code_of(function: Any) -> CodeType | None:
+    """None for PyTorch's own."""
+    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
+    return None if code is None or OWNERS[code.co_filename] is MACHINERY else code
+
+
+def definition(code: CodeType) -> Site:
+    """The `def` line, below any decorators."""
+    lines, first = inspect.getsourcelines(code)
+    return Site(code.co_filename, first + [line.strip()[:1] == "@" for line in lines].index(False))
+
+
+def last_return(code: CodeType | None) -> Site | None:
+    """Where it last returns something other than a plain None."""
+    pairs = pairwise(dis.get_instructions(code) if code else ())
+    ends = [b.offset for a, b in pairs if b.opname == "RETURN_VALUE" and a.argrepr != "None"]
+    return site_at(code, ends[-1]) if code and ends else None
