@@ -30,6 +30,7 @@ def main() -> int:
     run.add_argument("--quiet", action="store_true", help="leave out the closing summary")
     run.add_argument("--steps", type=_count, metavar="N", help="stop after N optimizer steps")
     run.add_argument("--eager", action="store_true", help="run compiled regions uncompiled")
+    run.add_argument("--light", action="store_true", help="record only if a step looks wrong")
     run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     run.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
     copy = commands.add_parser("notebooks", help="copy the lessons into a folder")

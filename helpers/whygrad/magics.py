@@ -23,7 +23,10 @@ class WhygradMagics(Magics):
 
     @line_cell_magic
     def whygrad(self, line: str, cell: str | None = None) -> Any:
-        """`%%whygrad [IGNORE...]` watches one cell. `%whygrad on [IGNORE...]` and `off`, many."""
+        """`%%whygrad [IGNORE...]` watches one cell. `%whygrad on [IGNORE...]` and `off`, many.
+
+        Both take `--light`.
+        """
         if cell is not None:  # Called from code: a cell that is typed goes through `unwrap`.
             result = self.shell.run_cell(f"%%whygrad {line}\n{cell}")
             result.raise_error()
@@ -31,7 +34,7 @@ class WhygradMagics(Magics):
         match line.split():
             case ["on", *ignore]:
                 self.stop()
-                self.across_cells = Watch(ignore)
+                self.across_cells = _watch(ignore)
                 self.across_cells.__enter__()
             case ["cell", *ignore]:
                 self.watch_cell(ignore)
@@ -92,9 +95,13 @@ class WhygradMagics(Magics):
             tracebacks.tidy(sys.exception())
             show_traceback(*args, **options)
 
-        self.running[-1].enter_context(Watch(ignore))
+        self.running[-1].enter_context(_watch(ignore))
         self.running[-1].callback(setattr, self.shell, "showtraceback", show_traceback)
         self.shell.showtraceback = without_our_frames
+
+
+def _watch(words: list[str]) -> Watch:
+    return Watch([word for word in words if word != "--light"], light="--light" in words)
 
 
 def load(shell: Any) -> None:

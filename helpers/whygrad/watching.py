@@ -13,6 +13,7 @@ from .analysis.failure import Failure
 from .analysis.sampling import Sampler
 from .checks import LESSONS, RULES
 from .checks.framework.errors import checks_for, diagnose
+from .checks.framework.light import LightScheduler
 from .checks.framework.rule import Rule
 from .checks.framework.scheduler import Scheduler
 from .compat.modes import unobserved
@@ -25,12 +26,13 @@ from .report.ignoring import Ignored
 CUT_SHORT = 20  # After an error, what was seen less often has not had its chance to clear itself.
 
 
-def watch(ignore: str | Iterable[str] = ()) -> "Watch":
+def watch(ignore: str | Iterable[str] = (), *, light: bool = False) -> "Watch":
     """Diagnose whatever runs inside `with watch() as report:`, without changing what it does.
 
     Each finding is shown once it is certain, and is kept in `report.findings`. PyTorch's own
     exception still propagates. `ignore` lists kinds of finding, and names of tensors or modules
-    (`*` matches anything), that are meant.
+    (`*` matches anything), that are meant. With `light`, no operation is recorded until a step
+    looks wrong: that costs little, and finds less.
 
     >>> import torch, whygrad
     >>> layer = torch.nn.Linear(2, 1)
@@ -42,7 +44,7 @@ def watch(ignore: str | Iterable[str] = ()) -> "Watch":
     >>> [finding.kind for finding in report.findings], report.watched.steps
     (['stale-gradient'], 3)
     """
-    return Watch(ignore)
+    return Watch(ignore, light=light)
 
 
 def explain(error: BaseException | None = None) -> Report:
@@ -96,12 +98,13 @@ class Watch:
         show: Callable[[Finding], None] = display.show,
         on_change: Callable[[], object] = tuple,  # called when the findings have changed
         plotted: bool = False,  # Sample every step at first, since the plots will be looked at.
+        light: bool = False,
     ) -> None:
         self.ignored, self.show, self.on_change = Ignored(ignore, LESSONS), show, on_change
         self.watched = Watched()
         self.report = Report(watched=self.watched)
         self.sampler = Sampler(stride=1 if plotted or display.in_notebook() else 25)
-        self.depth = 0
+        self.depth, self.light = 0, light
         self.published: dict[object, Finding] = {}  # by identity
         self.shown_inside: set[object] = set()
 
@@ -110,7 +113,7 @@ class Watch:
         if self.depth == 1:
             outer, self.crashed = patches.own(), False
             self.recorder = outer or Recorder(self._stopped)
-            self.scheduler = Scheduler(
+            self.scheduler = (LightScheduler if self.light else Scheduler)(
                 self.recorder.record, RULES, self, self.watched, self.sampler, self._switched_off
             )
             self.recorder.record.listeners.append(self.scheduler)
@@ -120,6 +123,7 @@ class Watch:
                     patches.install(self.recorder)
                 except Exception as fault:
                     self.recorder.fault(fault)
+            self.recorder.safely(pausing.follow_level, self.recorder)
         return self.report
 
     def __exit__(

@@ -110,3 +110,10 @@ def test_the_cell_magic_takes_what_to_ignore_and_can_be_called_from_code(run):
     assert run(f"%%whygrad modified-in-place\n{FORWARD}\ny.sum().backward()")[1] == ""
     run("code = '6 * 7'\nvalue = get_ipython().run_cell_magic('whygrad', '', code)")
     assert run("value")[0].result == 42
+
+
+def test_a_light_watch_across_cells_records_nothing(run):
+    run("%whygrad on --light")
+    assert mode_stack() == []
+    said = run(f"{FORWARD}\ny.sum().backward()")[1]
+    assert "modified-in-place" in said and "overwritten here" not in said

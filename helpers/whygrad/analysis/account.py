@@ -197,6 +197,14 @@ class Account:
         kept = max(self.graphs.used.peak, self.graphs.unused.peak)
         return kept > 2 or any(leaf.missed or leaf.zeros == 1 or not leaf.steps for leaf in leaves)
 
+    def start_afresh(self) -> None:
+        """Count what is wrong from now on, since only now can its cause be seen."""
+        self.lose_track()
+        for leaf in self.gradients.leaves.values():
+            leaf.missed = leaf.idle = 0
+        for state in self.optimizers.values():
+            state.times, state.novelties = (self.record.time,) * 3, -1
+
     def lose_track(self) -> None:
         self.recent.clear()
         self.gradients.lose_track()

@@ -26,7 +26,7 @@ class Evidence:
     """Lives for one event. The record may be empty or lack the cause: a rule copes, and says so."""
 
     def __init__(self, account: Account | None, since: int = 0) -> None:
-        self.watched = account is not None
+        self.watched = account is not None and account.record.has_operations
         self.account = account or Account(Record(), Watched())
         self.record, self.since = self.account.record, since
 
@@ -39,7 +39,7 @@ class Evidence:
 
     @cached_property
     def trace(self) -> Trace:
-        return Trace(self.record.ops(self.since), self.record.flat)
+        return Trace(self.record.ops(self.since) if self.watched else [], self.record.flat)
 
     @cached_property
     def names(self) -> Names:
@@ -104,7 +104,8 @@ class Evidence:
     def not_observed(self, what: str) -> str:
         """Say why there is no line for `what`."""
         if not self.watched:
-            return f"Run the code again under `whygrad.watch()` to get the line of {what}."
+            watch = "a watch that is not light" if self.record.listeners else "`whygrad.watch()`"
+            return f"Run the code again under {watch} to get the line of {what}."
         if self.record.compiled >= self.since:
             return f"{what.capitalize()} may be in compiled code. `whygrad run --eager` sees there."
         start = f"the last {len(self.record.ring):,} operations" if self.overflowed else "the watch"

@@ -48,7 +48,7 @@ def make_finding(
         heading=heading,
         rank=current_rank() if seen.rank is None else seen.rank,
         outline=outline,
-        step=evidence.account.watched.steps + 1 if evidence.watched else None,
+        step=evidence.account.watched.steps + 1 if evidence.record.listeners else None,
     )
 
 

@@ -109,6 +109,8 @@ def _observation(
         elif evidence.record.compiled >= evidence.since:
             why = "It may start in compiled code, which we cannot probe, or in the inputs."
             fix = "Run it once with `whygrad run --eager` to get the line."
+        if not evidence.watched:
+            why = evidence.not_observed("the operation that made it")
         related = [(next(nans, None), "already NaN here"), arrival]
         return Observation(message, NOWHERE, related, names=names, why=why, fix=fix, roots=roots)
     starting, subject = (origin.site, "starts here"), quoting.quote(origin.site, f"`{origin.name}`")

@@ -15,7 +15,7 @@ from .launch import Stop
 class Progress:
     """A listener. It counts steps as the record does, so a wrapper and its optimizer are one."""
 
-    level = Level.OPERATIONS
+    level = Level.COUNTS
 
     def __init__(
         self,

@@ -30,6 +30,7 @@ class Settings:
     quiet: bool
     steps: int | None
     eager: bool
+    light: bool
     html: str | None
     first_process: int = field(default_factory=os.getpid)
 
@@ -113,7 +114,13 @@ class Run:
         if self.settings.eager:  # Switching Dynamo off instead would rename `state_dict` keys.
             torch.compiler.set_stance("force_eager")
         plotted = bool(self.settings.html)
-        self.watch = Watch(self.settings.ignore, self.unshown.append, self.save, plotted=plotted)
+        self.watch = Watch(
+            self.settings.ignore,
+            self.unshown.append,
+            self.save,
+            plotted=plotted,
+            light=self.settings.light,
+        )
         self.report, self.watched = self.running.enter_context(self.watch), self.watch.watched
         Progress(self.watch.recorder, self.settings.steps, self._check_in, self._end_at_once)
 

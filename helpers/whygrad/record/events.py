@@ -11,8 +11,10 @@ from ..source.sites import Site
 
 
 class Level(IntEnum):
-    OPERATIONS = 1  # every call, backward pass and step
-    VALUES = 2  # also each clearing of `.grad`, and samples of memory that autograd does not guard
+    COUNTS = 0  # only that a backward pass or a step has run
+    STEPS = 1  # backward passes and steps, with the mode off the stack
+    OPERATIONS = 2  # every call
+    VALUES = 3  # also each clearing of `.grad`, and samples of memory that autograd does not guard
 
 
 class Listener(Protocol):
@@ -21,6 +23,9 @@ class Listener(Protocol):
 
     def before_backward(self, op: Any, roots: Sequence[Any], nested: bool) -> None:
         """`nested` is true for the pass that a reentrant checkpoint runs inside another."""
+
+    def counted_backward(self) -> None:
+        """This takes the place of the events of a pass at `Level.COUNTS`."""
 
     def after_backward(self, completed: bool) -> None: ...
 

@@ -63,7 +63,7 @@ def own() -> Recorder | None:
 def _follow(host: Recorder) -> None:
     _unfollow()
     _local.follower = Follower(getattr(host, "host", host))
-    push_mode(_local.follower, pausing.OUTERMOST)
+    pausing.place(_local.follower, False, pausing.OUTERMOST)
 
 
 def _unfollow() -> None:
@@ -214,7 +214,7 @@ def _hook(work: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _note_whole(recorder: Recorder, frame: FrameType, name: str, args: Any, result: Any) -> None:
-    if not recorder.muted:
+    if not recorder.muted and recorder.record.has_operations:
         operands = calls.tensors_in(args)
         tracked = [ref(tensor) for tensor in operands if tensor.requires_grad]
         now = next_sequence()
@@ -321,7 +321,7 @@ def _attend(
     recorder: Recorder, frame: FrameType, original: Any, layer: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
     """Any mode turns attention's fast path off, which changes results. So step aside for it."""
-    if layer.training or recorder.muted:
+    if layer.training or recorder.muted or not recorder.record.has_operations:
         return original(layer, *args, **kwargs)
     given = (*args, *kwargs.values(), *layer.parameters())
     with unobserved():

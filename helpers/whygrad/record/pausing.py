@@ -20,8 +20,17 @@ def place(recorder: Recorder, muted: bool, depth: int | None) -> None:
     recorder.muted = muted
     while remove_mode(recorder):
         pass
-    if depth is not None:
+    if depth is not None and recorder.record.has_operations:
         push_mode(recorder, depth)
+
+
+def follow_level(recorder: Recorder) -> None:
+    """Put the mode on or take it off, as the listeners now wish. Not for use inside the mode."""
+    record = recorder.record
+    if not recorder.pauses and not recorder.backward_depth:
+        was_on, record.in_force = record.has_operations, record.level
+        if record.has_operations != was_on:
+            place(recorder, False, OUTERMOST)
 
 
 def call(
@@ -81,5 +90,5 @@ def recover(recorder: Recorder, frame: FrameType | None) -> None:
             frame = frame.f_back
         for pause in [pause for pause in recorder.pauses if pause.frame not in running][:1]:
             pause.end()
-    if not recorder.muted and depth_of(recorder) is None:
+    if not recorder.muted and recorder.record.has_operations and depth_of(recorder) is None:
         push_mode(recorder, OUTERMOST)

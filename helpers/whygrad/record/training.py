@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 
 from ..compat.frames import backward_options, locals_of, optimizer_action, synchronising_wrapper
 from ..compat.modes import is_traced
+from ..compat.nodes import graph_task
 from ..compat.tensors import storage_of
 from ..graph.calls import tensors_in
 from ..source.sites import Site
@@ -24,6 +25,10 @@ from .recorder import Recorder
 def run_backward(
     recorder: Recorder, frame: FrameType, original: Any, roots: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
+    if recorder.record.in_force is Level.COUNTS:
+        if graph_task() < 0:
+            recorder.record.tell("counted_backward")
+        return original(roots, *args, **kwargs)
     nested = recorder.backward_depth > 0  # A reentrant checkpoint runs a backward of its own.
     op, completed = None, False
     recorder.backward_depth += 1
@@ -45,6 +50,8 @@ def run_backward(
         if op is not None and not nested:
             recorder.tell("after_backward", completed)
     recorder.safely(_note_gradients, recorder.record, op, [roots, args[0]], result)
+    if not recorder.record.has_operations:  # A loop may have no step at which to start recording.
+        recorder.safely(pausing.follow_level, recorder)
     return result
 
 
@@ -74,6 +81,8 @@ def enter_optimizer(recorder: Recorder, frame: FrameType, original: Any, scope: 
         if (wrapper := synchronising_wrapper(scope, frame)) is not None:
             recorder.safely(recorder.record.note, recorder.record.syncs, wrapper, frame)
         return original(scope)
+    if action == "zero_grad" and recorder.record.in_force is Level.COUNTS:
+        return original(scope)
     pausing.recover(recorder, frame)
     if recorder.pauses:
         recorder.safely(note_compiled_steps, recorder, frame)
@@ -93,11 +102,13 @@ def exit_optimizer(
     finally:
         if step := pausing.held_by(recorder, scope):
             step.end()
-            if step.optimizer is not None:
+            if step.optimizer is not None and recorder.record.in_force is not Level.COUNTS:
                 recorder.safely(_note_step, recorder, step.optimizer, step.site)
             if step.judged and error[0] is None:  # A wrapper and its optimizer are one step.
                 recorder.record.steps += 1
                 recorder.tell("after_step", step.optimizer)
+                if recorder.record.in_force is not recorder.record.level:
+                    pausing.follow_level(recorder)
 
 
 class _Stepped:
@@ -148,6 +159,9 @@ def begin_step(
     if not recorder.pauses or recorder.pauses[-1].optimizer is not None:
         return None
     step = recorder.pauses[-1]
+    if recorder.record.in_force is Level.COUNTS:
+        step.optimizer, step.judged = optimizer, len(recorder.pauses) == 1
+        return None
     step.optimizer, step.site = optimizer, recorder.record.sites.with_caller(frame)
     note_optimizer(recorder, optimizer, None)
     if any(outer.judged for outer in recorder.pauses):  # A wrapper that calls the real optimizer.

@@ -63,6 +63,9 @@ class Scheduler:
                 self._run("backward", self.backward)
                 self.backward.nodes = []
 
+    def counted_backward(self) -> None:
+        self.watched.backwards += 1
+
     def after_backward(self, completed: bool) -> None:
         if (backward := self.backward) is not None:
             self.backward, filled = None, completed and backward.op.name == "backward"
