@@ -91,8 +91,8 @@ wrong(kind, "by hand after the step", "clamp_", "", f"{BACK}{STEP}{CLAMP}.data.c
 wrong(kind, "after a step with a closure", CLIP, "",
       f"opt.step(lambda: (opt.zero_grad(), error(net).backward()))\n{CLIP}")
 wrong(kind, "after a scaler's step", CLIP, SCALER, f"{SCALED}{SCALED_STEP}\n{CLIP}")
-wrong(kind, "a generator that the optimizer used up", "clip_grad", "ps = net.parameters(); opt = Adam(ps)",
-      f"{BACK}clip_grad_norm_(ps, 1.0){STEP}")
+wrong(kind, "a generator that the optimizer used up", "clip_grad",
+      "ps = net.parameters(); opt = Adam(ps)", f"{BACK}clip_grad_norm_(ps, 1.0){STEP}")
 wrong(kind, "a generator that the first step used up", "clip_grad", "ps = net.parameters()",
       f"{BACK}clip_grad_norm_(ps, 1.0){STEP}")
 wrong(kind, "a copy of the model", "clip_grad", "target = copy.deepcopy(net)",
@@ -100,12 +100,13 @@ wrong(kind, "a copy of the model", "clip_grad", "target = copy.deepcopy(net)",
 wrong(kind, "the critic, at the generator's step", "2.0", CRITIC, GAN.format("other", "other"))
 wrong(kind, "the generator, at the critic's step", "1.0", CRITIC, GAN.format("net", "net"))
 wrong(kind, "scaled", CLIP, SCALER, SCALED + CLIP + SCALED_STEP)
-wrong(kind, "scaled, then unscaled", CLIP, SCALER, f"{SCALED}{CLIP}\nscaler.unscale_(opt){SCALED_STEP}")
+wrong(kind, "scaled, then unscaled", CLIP, SCALER,
+      f"{SCALED}{CLIP}\nscaler.unscale_(opt){SCALED_STEP}")
 wrong(kind, "scaled, by value", "clip_grad_value_", SCALER,
       f"{SCALED}clip_grad_value_(net.parameters(), 0.5){SCALED_STEP}")
 wrong(kind, "scaled, by hand", "clamp_", SCALER, f"{SCALED}{CLAMP}.clamp_(-1, 1){SCALED_STEP}")
-wrong(kind, "scaled, for a fused optimizer", CLIP, SCALER + "opt = Adam(net.parameters(), fused=True)",
-      SCALED + CLIP + SCALED_STEP)
+wrong(kind, "scaled, for a fused optimizer", CLIP,
+      SCALER + "opt = Adam(net.parameters(), fused=True)", SCALED + CLIP + SCALED_STEP)
 wrong(kind, "scaled, with the other optimizer unscaled", CLIP, SCALER + TWO,
       "opt.zero_grad(); opt2.zero_grad(); scaler.scale(error(net) + error(other)).backward()\n"
       f"scaler.unscale_(opt2)\n{CLIP}\nscaler.step(opt2){SCALED_STEP}")
@@ -143,11 +144,13 @@ right(kind, "one optimizer after the other, each unscaled", SCALER + TWO,
 right(kind, "a clamp that is assigned", "", f"{BACK}{CLAMP} = p.grad.clamp(-1, 1){STEP}")
 right(kind, "a clamp assigned to .data", "", f"{BACK}{CLAMP}.data = p.grad.data.clamp(-1, 1){STEP}")
 right(kind, "a clamp that is logged", "", f"{BACK}{CLAMP}.clamp(-1, 1).norm().item(){STEP}")
-right(kind, "clamps that are kept", "", f"{BACK}kept = [p.grad.clamp(-1, 1) for p in net.parameters()]{STEP}")
+right(kind, "clamps that are kept", "",
+      f"{BACK}kept = [p.grad.clamp(-1, 1) for p in net.parameters()]{STEP}")
 
 kind = "broadcast-loss"
 wrong(kind, "mse", "mse_loss", "", "train(F.mse_loss(net(x), y))")
-wrong(kind, "l1, with the column as the target", "L1Loss", "", "train(nn.L1Loss()(net(x)[:, 0], y[:, None]))")
+wrong(kind, "l1, with the column as the target", "L1Loss", "",
+      "train(nn.L1Loss()(net(x)[:, 0], y[:, None]))")
 wrong(kind, "huber, with a penalty", "smooth_l1", "",
       "train(F.smooth_l1_loss(net(x), y * 2) + 0.1 * net[0].weight.norm())")
 wrong(kind, "by hand", "net(x) - ", "", "train(((net(x) - y * 2) ** 2).sum() / 8)")
@@ -186,7 +189,8 @@ right(kind, "the nearest target", "", "train((net(x) - y).square().min(1).values
 right(kind, "a hinge against stored scores", "", "train((1 - (net(x) - y)).relu().mean())")
 right(kind, "a matrix of rank one", "", "train((net(x) * y - torch.eye(8)).square().mean())")
 right(kind, "a weighted sum of features", "", "train(F.mse_loss((net(x) * y).sum(1), y))")
-right(kind, "an axis added for the purpose", "", "a = net(x)[:, 0]\ntrain((a[:, None] - y).abs().mean())")
+right(kind, "an axis added for the purpose", "",
+      "a = net(x)[:, 0]\ntrain((a[:, None] - y).abs().mean())")
 
 kind = "probabilities-as-logits"
 CLASSES = "net = classifier\n"
@@ -196,22 +200,28 @@ wrong(kind, "reshaped and smoothed", "softmax", CLASSES,
       "p = net(x.view(2, 4, 4)).softmax(-1)\n"
       "train(F.cross_entropy(p[:, :].reshape(8, 3), labels, label_smoothing=0.1))")
 wrong(kind, "under autocast", "softmax", CLASSES,
-      "with torch.autocast('cpu'):\n    p = net(x).softmax(1)\n    loss = F.cross_entropy(p, labels)\ntrain(loss)")
+      "with torch.autocast('cpu'):\n    p = net(x).softmax(1)\n"
+      "    loss = F.cross_entropy(p, labels)\ntrain(loss)")
 wrong(kind, "a sigmoid before binary cross-entropy", "sigmoid", "",
       "p = net(x).sigmoid()\ntrain(nn.BCEWithLogitsLoss()(p.squeeze(1), (y > 0).float()))")
 wrong(kind, "a sigmoid before cross-entropy", "sigmoid", CLASSES,
       "p = torch.special.expit(net(x))  # sigmoid\ntrain(F.cross_entropy(p, labels))")
 wrong(kind, "two sigmoids", "p = ", "",
       "p = net(x).sigmoid()\ntrain(F.binary_cross_entropy(p.sigmoid()[:, 0], (y > 0).float()))")
-wrong(kind, "a softmax before nll_loss", "softmax", CLASSES, "p = net(x).softmax(1)\ntrain(F.nll_loss(p, labels))")
+wrong(kind, "a softmax before nll_loss", "softmax", CLASSES,
+      "p = net(x).softmax(1)\ntrain(F.nll_loss(p, labels))")
 wrong(kind, "a softmax before kl_div", "p = ", CLASSES,
       "p = net(x).softmax(1)\ntrain(F.kl_div(p, x[:, :3].softmax(1), reduction='batchmean'))")
 wrong(kind, "a distribution's logits", "softmax", CLASSES,
-      "p = net(x).softmax(1)\ntrain(-torch.distributions.Categorical(logits=p).log_prob(labels).mean())")
+      "p = net(x).softmax(1)\n"
+      "train(-torch.distributions.Categorical(logits=p).log_prob(labels).mean())")
 right(kind, "log_softmax twice", CLASSES, "train(F.cross_entropy(net(x).log_softmax(1), labels))")
-right(kind, "the log of a softmax", CLASSES, "train(F.cross_entropy(net(x).softmax(1).log(), labels))")
-right(kind, "a sigmoid that caps the logits", CLASSES, "train(F.cross_entropy(30 * net(x).sigmoid(), labels))")
-right(kind, "a sigmoid before BCELoss", "", "train(nn.BCELoss()(net(x).sigmoid()[:, 0], (y > 0).float()))")
+right(kind, "the log of a softmax", CLASSES,
+      "train(F.cross_entropy(net(x).softmax(1).log(), labels))")
+right(kind, "a sigmoid that caps the logits", CLASSES,
+      "train(F.cross_entropy(30 * net(x).sigmoid(), labels))")
+right(kind, "a sigmoid before BCELoss", "",
+      "train(nn.BCELoss()(net(x).sigmoid()[:, 0], (y > 0).float()))")
 right(kind, "a learned target of kl_div", CLASSES,
       "train(F.kl_div(net(x).log_softmax(1), net(-x).softmax(1), reduction='batchmean'))")
 right(kind, "a learned target of binary cross-entropy", "",
@@ -226,7 +236,8 @@ right(kind, "a box beside a logit", CLASSES,
 
 kind = "non-finite-loss"
 MASKED = "scores = net(x).masked_fill(torch.tensor([False, False, True]), -torch.inf)\n"
-wrong(kind, "the log of zero", ".log()", "net = mlp(4, 8)", "logs = net(x).relu().log()\ntrain(-logs.mean())")
+wrong(kind, "the log of zero", ".log()", "net = mlp(4, 8)",
+      "logs = net(x).relu().log()\ntrain(-logs.mean())")
 wrong(kind, "smoothing onto a masked class", "cross_entropy", CLASSES,
       f"{MASKED}loss = F.cross_entropy(scores, labels % 2, label_smoothing=0.1)\ntrain(loss / 2)")
 wrong(kind, "a mean over nothing", "extra = ", "",
@@ -252,28 +263,38 @@ wrong(kind, "an exponential decay, advanced by batch", "StepLR",
       LONGER + "decay = lr_scheduler.StepLR(opt, 2, 0.1)", TRAIN + "decay.step()")
 wrong(kind, "a rate set by hand", "optimizer.step()", LONGER,
       "opt.param_groups[0]['lr'] = 0.01 * (i // 100)\n" + TRAIN)
-wrong(kind, "bfloat16 norms", "optimizer.step()", NORMED + "opt = Adam(net.bfloat16().parameters())", LOW)
-wrong(kind, "float16 under SGD", "optimizer.step()", "opt = SGD(net.half().parameters(), lr=1e-6)", LOW)
-right(kind, "a warm-up from zero", LONGER + "up = lr_scheduler.LambdaLR(opt, lambda n: n / 50)", TRAIN + "up.step()")
-right(kind, "a short first epoch at zero", LONGER, "opt.param_groups[0]['lr'] = i // 15 / 100\n" + TRAIN)
-right(kind, "a last epoch at zero", LONGER, "opt.param_groups[0]['lr'] = (2 - i // 30) / 100\n" + TRAIN)
-right(kind, "one model held while another trains", "steps = 40; opt = Adam(net.parameters(), lr=0)\n" + TWO,
-      TRAIN + "train(error(other), opt2)")
-right(kind, "bfloat16 with large steps", NORMED + "opt = Adam(net.bfloat16().parameters(), 0.01)", LOW)
-right(kind, "bfloat16 that warms up", NORMED + "steps = 40; opt = Adam(net.bfloat16().parameters())",
+wrong(kind, "bfloat16 norms", "optimizer.step()",
+      NORMED + "opt = Adam(net.bfloat16().parameters())", LOW)
+wrong(kind, "float16 under SGD", "optimizer.step()", "opt = SGD(net.half().parameters(), lr=1e-6)",
+      LOW)
+right(kind, "a warm-up from zero", LONGER + "up = lr_scheduler.LambdaLR(opt, lambda n: n / 50)",
+      TRAIN + "up.step()")
+right(kind, "a short first epoch at zero", LONGER,
+      "opt.param_groups[0]['lr'] = i // 15 / 100\n" + TRAIN)
+right(kind, "a last epoch at zero", LONGER,
+      "opt.param_groups[0]['lr'] = (2 - i // 30) / 100\n" + TRAIN)
+right(kind, "one model held while another trains",
+      "steps = 40; opt = Adam(net.parameters(), lr=0)\n" + TWO, TRAIN + "train(error(other), opt2)")
+right(kind, "bfloat16 with large steps", NORMED + "opt = Adam(net.bfloat16().parameters(), 0.01)",
+      LOW)
+right(kind, "bfloat16 that warms up",
+      NORMED + "steps = 40; opt = Adam(net.bfloat16().parameters())",
       "opt.param_groups[0]['lr'] = i / 2000\n" + LOW)
 right(kind, "a bfloat16 bias before a norm",
       "net = nn.Sequential(nn.Linear(4, 16), nn.BatchNorm1d(16, affine=False), nn.Linear(16, 1))\n"
       "opt = SGD(net.bfloat16().parameters(), lr=0.1)", LOW)
-right(kind, "a large bfloat16 table", "net = nn.Embedding(999, 4).bfloat16(); opt = SGD(net.parameters(), 1)",
+right(kind, "a large bfloat16 table",
+      "net = nn.Embedding(999, 4).bfloat16(); opt = SGD(net.parameters(), 1)",
       "train(net(labels).square().mean())")
 
 kind = "no-gradient"
 DEAD = "net[1] = nn.ReLU(True); nn.init.constant_(net[0].bias, -20)\n"
 SCALE = "scale = nn.Parameter(torch.tensor({})); opt = Adam([scale, *net.parameters()], 0.01)\n"
 wrong(kind, "a dead hidden layer", "def error", DEAD, TRAIN)
-wrong(kind, "a dead layer, with accumulation and a scaler", "def error", DEAD + SCALER + "steps = 24",
-      "scaler.scale(error(net)).backward()\nif i % 2: scaler.step(opt); scaler.update(); opt.zero_grad()")
+wrong(kind, "a dead layer, with accumulation and a scaler", "def error",
+      DEAD + SCALER + "steps = 24",
+      "scaler.scale(error(net)).backward()\n"
+      "if i % 2: scaler.step(opt); scaler.update(); opt.zero_grad()")
 wrong(kind, "a layer that the first steps kill", "def error", "net[1] = nn.ReLU()",
       TRAIN + "if i == 1: net[0].bias.data -= 20")
 wrong(kind, "a layer that dies later", "def error", "net[1] = nn.ReLU(); steps = 60",
@@ -297,15 +318,20 @@ wrong(kind, "a zero gate on a zero layer", "scale = ",
       SCALE.format(0.0) + "for p in net[2].parameters(): nn.init.zeros_(p)",
       "train(F.mse_loss(x[:, 0] + scale * net(x)[:, 0], y))")
 right(kind, "a zero last layer", "for p in net[2].parameters(): nn.init.zeros_(p)", TRAIN)
-right(kind, "a zero gate", SCALE.format(0.0), "train(F.mse_loss(x[:, 0] + scale * net(x)[:, 0], y))")
+right(kind, "a zero gate", SCALE.format(0.0),
+      "train(F.mse_loss(x[:, 0] + scale * net(x)[:, 0], y))")
 right(kind, "some dead units", "net[1] = nn.ReLU(); net[0].bias.data[1:] = -20", TRAIN)
-right(kind, "a constraint that is met", SCALE.format(1.0), "train(error(net) + 5 * (scale - 3).relu() ** 2)")
+right(kind, "a constraint that is met", SCALE.format(1.0),
+      "train(error(net) + 5 * (scale - 3).relu() ** 2)")
 right(kind, "a constraint that is met, in a norm", SCALE.format([1.0, 1.0]),
       "train(error(net) + (scale - 3).clamp(min=0).norm())")
-right(kind, "a hinge that is met", "opt = SGD(net.parameters(), lr=3)", "train((1 - net(x)).relu().mean())")
+right(kind, "free bits", SCALE.format(1.0), "train(error(net) + scale.square().clamp(min=3))")
+right(kind, "a hinge that is met", "opt = SGD(net.parameters(), lr=3)",
+      "train((1 - net(x)).relu().mean())")
 right(kind, "a scale that trains to its cap", SCALE.format(0.985),
       "train(F.mse_loss(scale.clamp(max=1) * x, 2 * x) + error(net))")
-right(kind, "a branch with a weight of zero", "opt = SGD([*net.parameters(), *other.parameters()], 0.01)",
+right(kind, "a branch with a weight of zero",
+      "opt = SGD([*net.parameters(), *other.parameters()], 0.01)",
       "train(error(net) + 0.0 * error(other))")
 
 ACCUMULATED = "\nif i % every == every - 1: opt.step()"
@@ -325,34 +351,39 @@ wrong(kind, "zero_grad inside an accumulation that clips", "opt.zero_grad()", EV
       f"opt.zero_grad()\nerror(net).backward()\n{CLIP}{ACCUMULATED}")
 wrong(kind, "zero_grad inside a scaled accumulation", "opt.zero_grad()", EVERY + SCALER,
       f"{SCALED}if i % 4 == 3: scaler.unscale_(opt); {CLIP}; scaler.step(opt); scaler.update()")
-wrong(kind, "zero_grad inside an accumulation of two steps", "opt.zero_grad()", "every, steps = 4, 8",
-      BACK + ACCUMULATED)
+wrong(kind, "zero_grad inside an accumulation of two steps", "opt.zero_grad()",
+      "every, steps = 4, 8", BACK + ACCUMULATED)
 right(kind, "zero_grad at the start of an accumulation", EVERY,
       f"if i % 4 == 0: opt.zero_grad()\nerror(net).backward(){ACCUMULATED}")
 right(kind, "a batch that is rejected", "steps = 24", f"{BACK}if i % 5 != 2: opt.step()")
-right(kind, "every other batch rejected for its norm", "steps = 24",
-      f"{BACK}size = {CLIP}\nif size + 99 * (i % 2) < 50: opt.step()")
+right(kind, "every third batch rejected for its norm", "steps = 24",
+      f"{BACK}size = {CLIP}\nif size + 99 * (i % 3 == 0) < 50: opt.step()")
 
 kind = "detached-loss-term"
 ACTOR = TWO + "net = mlp(4, 4)\n"
 SAMPLED = "train(error(other), opt2)\nspread = torch.distributions.Normal(net(x), 1.0)\n"
 SCORED = "\ntrain((0.2 * spread.log_prob(move).sum(1, True) - other(move)).mean())"
-wrong(kind, "sample for rsample", ".sample()", ACTOR, f"{SAMPLED}move = spread.sample().tanh(){SCORED}")
+wrong(kind, "sample for rsample", ".sample()", ACTOR,
+      f"{SAMPLED}move = spread.sample().tanh(){SCORED}")
 wrong(kind, "sample, for a frozen critic", ".sample()", ACTOR,
-      f"{SAMPLED}other.requires_grad_(False)\nmove = spread.sample(){SCORED}\nother.requires_grad_()")
+      f"{SAMPLED}other.requires_grad_(False)\nmove = spread.sample(){SCORED}\n"
+      f"other.requires_grad_()")
 wrong(kind, "a detached fake beside a pixel loss", "detach", ACTOR,
       "train(error(other), opt2)\nfake = net(x)\nscore = other(fake.detach())\n"
       "train(F.softplus(-score).mean() + 10 * F.l1_loss(fake, x))")
 wrong(kind, "a detached input to a perceptual loss", "detach", "net = mlp(4, 4)",
-      "fake = net(x)\nseen = other(fake.detach())\ntrain(F.l1_loss(fake, x) + F.mse_loss(seen, other(x)))")
+      "fake = net(x)\nseen = other(fake.detach())\n"
+      "train(F.l1_loss(fake, x) + F.mse_loss(seen, other(x)))")
 right(kind, "rsample", ACTOR, f"{SAMPLED}move = spread.rsample(){SCORED}")
 right(kind, "a score function", ACTOR,
-      f"{SAMPLED}move = spread.sample()\ntrain(-(spread.log_prob(move) * other(move).detach()).mean())")
+      f"{SAMPLED}move = spread.sample()\n"
+      f"train(-(spread.log_prob(move) * other(move).detach()).mean())")
 right(kind, "one loss for an actor and its critic", ACTOR,
-      "spread = torch.distributions.Normal(net(x), 1.0); move = spread.sample(); value = other(move)\n"
+      "spread = torch.distributions.Normal(net(x), 1.0)\n"
+      "move = spread.sample(); value = other(move)\n"
       "loss = -(spread.log_prob(move) * value.detach()).mean() + F.mse_loss(value[:, 0], y)\n"
       "opt2.zero_grad(); train(loss); opt2.step()")
-PROBE = "loss = error(net) + other(net(x).detach()).square().mean()\nopt2.zero_grad(); train(loss)\n"
+PROBE = "opt2.zero_grad(); train(error(net) + other(net(x).detach()).square().mean())\n"
 right(kind, "a probe with its own optimizer", ACTOR, PROBE + "opt2.step()")
 right(kind, "a probe that starts late", ACTOR, PROBE + "if i > 8: opt2.step()")
 right(kind, "a probe that steps every third time", ACTOR, PROBE + "if i % 3 == 0: opt2.step()")
@@ -394,7 +425,8 @@ right(kind, "weights broadcast now and then", DDP,
 right(kind, "weights gathered now and then", DDP,
       f"{LOCAL}\nif i % 5 == 4: dist.all_gather_object([None], net.state_dict())")
 right(kind, "an attack's pass through .module", DDP,
-      "x.requires_grad_(); error(net.module).backward(); x = (x + x.grad.sign()).detach()\n" + TRAIN)
+      "x.requires_grad_(); error(net.module).backward(); x = (x + x.grad.sign()).detach()\n"
+      "" + TRAIN)
 # fmt: on
 
 

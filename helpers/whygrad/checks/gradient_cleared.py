@@ -10,7 +10,7 @@ from ..analysis.observation import (
     Observation,
     Wait,
 )
-from ..analysis.training import LeafState, Step, tensors
+from ..analysis.training import Backward, LeafState, Step, tensors
 from ..source import quoting
 from ..source.sites import Site
 from .framework.rule import Rule
@@ -54,10 +54,13 @@ def nothing_left(step: Step, evidence: Evidence) -> Iterator[Observation]:
 @RULE.on("step")
 def one_pass_lost(step: Step, evidence: Evidence) -> Iterator[Observation]:
     """The step has a gradient, but a whole earlier pass was cleared away unseen."""
-    mine = set(step.with_gradient)
+    mine, counts = set(step.with_gradient), list(step.state.backward_counts)[-3:]
+    steady = min(counts) == max(counts) > 1 and not any(leaf.read for leaf in mine)
     for backward in step.backwards:
         # A GAN clears what the other loss left in its critic: that pass fed another optimizer.
-        used = backward.applied or backward.read or not backward.op.detail.frees
+        # One that was measured may have been rejected, but not in the same way before every step.
+        measured = backward.read and not (steady and _is_like(backward, step.backwards[-1]))
+        used = backward.applied or measured or not backward.op.detail.frees
         if used or not backward.cleared_at or mine.isdisjoint(backward.reached):
             continue
         waiting = any(backward in leaf.unapplied.values() for leaf in backward.reached)
@@ -71,5 +74,10 @@ def one_pass_lost(step: Step, evidence: Evidence) -> Iterator[Observation]:
                 names=names,
                 why="A step applies only what has been added since the last clearing.",
                 fix="Clear once a step: before the first backward, or after the step.",
-                wait=IN_A_ROW,  # Now and then, a bad batch is rightly thrown away.
+                # Now and then, a bad batch is rightly thrown away.
+                wait=IN_A_ROW._replace(at_end=2 if step.state.steps == 1 else 3),
             )
+
+
+def _is_like(backward: Backward, other: Backward) -> bool:
+    return backward.op.site == other.op.site and backward.reached == other.reached

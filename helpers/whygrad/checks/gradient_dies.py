@@ -34,7 +34,9 @@ _REASONS = {
     **dict.fromkeys(["clamp", "clamp_min", "clamp_max", "hardtanh", "hardsigmoid"], _CLAMP),
     **dict.fromkeys(["sigmoid", "tanh"], _SATURATED),
 }
-_SUMMING = words("mean sum add sub rsub mul div neg pow stack")
+_SUMMING = words("""
+    mean sum add sub rsub mul div neg pow abs sqrt max linalg_vector_norm stack cat view index
+    squeeze to_copy""")
 
 
 @RULE.on("backward")
@@ -44,14 +46,15 @@ def dies(backward: Backward, evidence: Evidence) -> Iterator[Observation]:
     zero = {key: leaf for key, leaf in known.items() if leaf.zeros and not leaf.explained}
     if not (backward.nodes and any(leaf.zeros in (2, 3) for leaf in zero.values())):
         return
-    # A hinge or a penalty that has been met is meant to pass nothing.
-    met = walk(backward.nodes[:1], stop={n for n in backward.nodes if not _only_sums(n)})
+    # What is only summed into the loss is a hinge or a penalty. Once met, it passes nothing.
+    users = (node for node in backward.nodes if not _only_sums(node))
+    inner = set(walk(child for node in users for child, _ in node.next_functions))
     for node in [n for n in backward.nodes if op_name(n) in _REASONS and _passes_nothing(n)]:
         found = [zero.pop(key) for key in map(id, leaves(walk([node]))) if key in zero]
         (reason, fix), params = _REASONS[op_name(node)], tensors(found)
         # A gate or a scale that has trained may be meant to end at its bound.
         late = all(leaf.has_flowed for leaf in found)
-        if not found or node in met or (late and op_name(node) != "relu"):
+        if not found or node not in inner or (late and op_name(node) != "relu"):
             continue
         site, names = evidence.site_of(node), evidence.named(params)
         yield Observation(

@@ -8,6 +8,7 @@ from ..analysis.trace import Link, Trace
 from ..analysis.training import Backward
 from ..compat.nodes import output_shapes
 from ..graph import calls
+from ..graph.nodes import op_name
 from ..source import quoting
 from .framework.rule import Rule
 
@@ -30,7 +31,8 @@ _CHOICES = calls.words("where max min maximum minimum")
 def crossed(backward: Backward, evidence: Evidence) -> Iterator[Observation]:
     nodes = backward.nodes[:NEAREST] if backward.is_new else []
     made = {node: outputs[0] for node in nodes if (outputs := output_shapes(node))}
-    if not any(map(_is_square, made.values())):
+    # A loss that takes distances within a set compares pairs on purpose.
+    if not any(map(_is_square, made.values())) or any("dist" in op_name(node) for node in made):
         return
     trace = evidence.trace
     shapes = {trace.op_of(node): shape for node, shape in reversed(made.items())}
@@ -103,7 +105,7 @@ def _is_meant(trace: Trace, index: int, shapes: dict[int | None, Shape]) -> bool
     column = max(links, key=lambda link: len(_shape(trace, link, shapes)))
     if (maker := column.parent) is not None and op.site and op.site.same_line(trace.site(maker)):
         rank, sources = len(_shape(trace, column, shapes)), trace.links[maker]
-        if len(sources) == 1 and len(_shape(trace, sources[0], shapes)) < rank:
+        if len(sources) == 1 and 0 < len(_shape(trace, sources[0], shapes)) < rank:
             return True
     return op.name != "mul" and all(link.carries for link in links)
 

@@ -23,7 +23,9 @@ def no_rate(step: Step, evidence: Evidence) -> Iterator[Observation]:
         return
     schedule, made = record.schedules.get(id(step.optimizer)), record.optimizers[step.optimizer]
     stepping = (step.site, "changes nothing")
-    cause = stepping if trained or not made.site else (made.site, "made here")
+    cause = (
+        (made.site, "made here") if made.site and not step.optimizer.defaults["lr"] else stepping
+    )
     fix = "Set a rate above zero in its `param_groups`."
     if schedule and any(group.get("initial_lr") for group in step.optimizer.param_groups):
         cause = (schedule.site, "this schedule sets the rate")

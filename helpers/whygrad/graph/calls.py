@@ -34,7 +34,8 @@ ESCAPES = TO_NUMPY | words("item tolist __float__ __int__")
 SOURCES = words("tensor as_tensor asarray from_numpy new_tensor full")
 GATHERS = words("all_gather all_gather_into_tensor")
 EXCHANGES = GATHERS | words("""
-    all_reduce all_reduce_coalesced broadcast reduce reduce_scatter_tensor send isend""")
+    all_reduce all_reduce_coalesced all_gather_single broadcast reduce reduce_scatter
+    reduce_scatter_tensor reduce_scatter_single send isend""")
 CLAMPS_IN_PLACE = words("clamp_ clip_")
 SCALINGS = words("mul __rmul__")
 RANKINGS = words("max min topk sort kthvalue median mode cummax cummin")  # values and indices
@@ -51,7 +52,8 @@ RISKY = words("""
     erfinv lgamma tan sinh cosh svd linalg_svd linalg_eigh linalg_eig logdet linalg_inv ctc_loss""")
 # Many functions make each of these nodes: `**`, `torch.special.log1p`, `arccos`, `subtract`.
 _KNOWN_BY_NODE = RISKY | words("add sub rsub mul neg")
-_SPECIAL = ADDITIONS | RISKY | FLAG_SETTERS | words("grad .grad .grad= _set_grad_enabled")
+_SPECIAL = ADDITIONS | RISKY | FLAG_SETTERS | EXCHANGES
+_SPECIAL |= words("grad .grad .grad= _set_grad_enabled")
 
 
 class Call(NamedTuple):
