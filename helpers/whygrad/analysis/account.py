@@ -1,16 +1,17 @@
 """Turn the recorder's events into the `Backward` passes and `Step`s that rules are handed."""
 
+import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ..compat.nodes import Node
-from ..compat.sharding import local_part, shard_and_copy
+from ..compat.sharding import shard_and_copy
 from ..compat.tensors import storage_of, version_of
 from ..graph.nodes import flowing, leaves, node_of, walk
 from ..record.history import Op, Record, parameters_of
@@ -19,9 +20,9 @@ from ..report.findings import Watched
 from ..source.sites import Site
 from .gradients import Gradients
 from .live_graphs import LiveGraphs
-from .readings import has_rate, take_readings
+from .readings import has_rate, is_stock, take_readings
 from .training import Backward, LeafState, OptimizerState, Step, tensors
-from .values import non_finite, non_finite_gradients
+from .values import Magnitudes
 
 
 class Account:
@@ -39,6 +40,8 @@ class Account:
         self.latest: deque[Backward] = deque(maxlen=16)  # all passes
         self.last_step = self.unscalings = self.novelties = 0
         self.by_hand, self.updated_by_hand = OptimizerState(), list[LeafState]()
+        self.awaited: deque[Any] = deque()  # steps whose values are still on their way
+        self.skipped: Magnitudes | None = None  # likewise, whether a GradScaler skipped one
         self._reached: list[Tensor] = []  # by the pass under way
 
     def state_of(self, optimizer: Optimizer) -> OptimizerState:
@@ -73,6 +76,7 @@ class Account:
         reached = [shard_and_copy(leaf)[0] for leaf in leaves(flowing(tips, nodes))]
         if ids := set(map(id, wanted)):
             reached = [leaf for leaf in reached if id(leaf) in ids]
+        self.gradients.measure(reached)
         for leaf in [leaf for leaf in reached if leaf.is_leaf]:
             self.gradients.refresh(leaf)
         self._reached += reached
@@ -86,17 +90,22 @@ class Account:
     def step(self, optimizer: Optimizer, site: Site | None, closely: bool) -> Step:
         params = [param for param in parameters_of(optimizer) if param.is_leaf]
         step = self._new_step(optimizer, self.state_of(optimizer), params, site)
+        step.state.stock = is_stock(optimizer)
         if has_rate(optimizer):
             step.state.steps_with_rate = step.state.steps
         if closely:
+            self.gradients.measure(params, [backward.loss for backward in self.recent])
             self.gradients.apply(step)
-        finite = closely and take_readings(step)
+        finite = closely and take_readings(step, self.gradients.sizes)
         # A GradScaler hands `found_inf` to a fused optimizer, which then skips the step itself.
         if (found_inf := getattr(optimizer, "found_inf", None)) is None:
             self.unscalings = 0
-            self._note_non_finite(step, [] if finite else non_finite_gradients(params))
-        elif self.unscalings > 4 and not found_inf:
-            self.unscalings = 0
+            self._look_for_nan(step, params, [] if finite else [param.grad for param in params])
+        elif self.unscalings > 4:
+            self.skipped = self.skipped or Magnitudes([found_inf])
+            if (flag := self.skipped.read()) is not None:
+                skipped = flag[0] if flag else found_inf
+                self.skipped, self.unscalings = None, self.unscalings if skipped else 0
         if closely:
             passes = step.passes if step.with_gradient else step.backwards
             reached = dict.fromkeys(leaf for backward in passes for leaf in backward.reached)
@@ -130,8 +139,8 @@ class Account:
             return None
         step = self._new_step(None, self.by_hand, read or weights, self._writer(weights[0]))
         # The gradient may be gone by now, or the update may have kept a NaN out.
-        suspects = (weights[index] for index in non_finite([w.detach() for w in weights]))
-        self._note_non_finite(step, [w for w in suspects if local_part(w).isnan().any()])
+        self._look_for_nan(step, weights, [weight.detach() for weight in weights])
+        gradients.sizes = {}
         if read and last:
             self._apply_by_hand(step, last, weights)
         return step
@@ -168,7 +177,26 @@ class Account:
         state.novelties = novelties
         return Step(optimizer, state, params, site, since, backwards)
 
-    def _note_non_finite(self, step: Step, params: list[Tensor]) -> None:
+    def _look_for_nan(self, step: Step, params: list[Tensor], values: list[Any]) -> None:
+        sent, by_hand = Magnitudes(values), step.optimizer is None
+        if not self.awaited and (found := sent.read()) is not None:
+            self._note_non_finite(step, params, found, by_hand)
+        else:
+            late = Step(None, step.state, [], step.site, step.state.times[1], step.backwards)
+            self.awaited.append((sent, late, [*map(ref, params)], by_hand))
+
+    def late_steps(self, wait: bool) -> Iterator[Step]:
+        """Earlier steps that a device has only now shown to have applied inf or NaN."""
+        awaited = self.awaited
+        while awaited and (found := awaited[0][0].read(wait or len(awaited) > 64)) is not None:
+            _, step, refs, by_hand = awaited.popleft()
+            self._note_non_finite(step, [param() for param in refs], found, by_hand)
+            yield from [step] if step.non_finite else []
+
+    def _note_non_finite(self, step: Step, held: Any, sizes: dict[int, float], nan: bool) -> None:
+        """With `nan` these are weights, in which an infinity may be meant."""
+        bad = (i for i, size in sizes.items() if math.isnan(size) or (math.isinf(size) and not nan))
+        params = [held[index] for index in bad if held[index] is not None]
         step.non_finite = [] if step.state.non_finite else params  # After one NaN, all is NaN.
         step.state.non_finite = bool(params)
 

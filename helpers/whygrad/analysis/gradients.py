@@ -10,13 +10,25 @@ from ..record.history import Record
 from ..report.findings import Watched
 from ..source.sites import Site
 from .training import Backward, LeafState, Step
-from .values import has_gradient
+from .values import has_gradient, norms
 
 
 class Gradients:
     def __init__(self, record: Record, watched: Watched) -> None:
         self.record, self.watched = record, watched
         self.leaves: dict[int, LeafState] = {}
+        self.sizes: dict[int, float] = {}  # by id of a tensor, for the event at hand
+
+    def measure(self, params: list[Tensor], losses: list[Tensor | None] | None = None) -> None:
+        """Where `has_gradient` would wait for a device once for each, wait once for all.
+
+        A step gives its `losses`, so that the same wait serves its other readings.
+        """
+        held = [p for p in params if not p.is_cpu and p.is_leaf and p.grad is not None]
+        idle = [leaf for leaf in map(self.of, held) if not leaf.unapplied]
+        unsure = any(losses is not None or (x.applied and not x.applied[0].stock) for x in idle)
+        wanted = [*(param.grad for param in held), *(losses or ())] if unsure else []
+        self.sizes = dict(zip(map(id, wanted), norms(wanted, {}), strict=True))
 
     def of(self, param: Tensor) -> LeafState:
         leaf = self.leaves.get(id(param))
@@ -40,7 +52,8 @@ class Gradients:
             # An optimizer of the user's may zero `.grad` inside its step, where we do not look.
             # And a program that scales a used gradient down means to keep it.
             decayed = leaf.read and version_of(gradient) != leaf.version
-            leaf.applied = leaf.applied if has_gradient(param) and not decayed else None
+            stays = not leaf.zeros if leaf.applied[0].stock else has_gradient(param, self.sizes)
+            leaf.applied = leaf.applied if stays and not decayed else None
         return leaf
 
     def clear(self, leaf: LeafState, site: Site | None, assigned: bool = False) -> None:
@@ -77,7 +90,7 @@ class Gradients:
             if leaf.read and param.grad is not None:
                 leaf.version = version_of(param.grad)
             # A gradient that was assigned by hand, or by a sharding wrapper, counts too.
-            self.count(step, leaf, bool(leaf.unapplied) or has_gradient(param))
+            self.count(step, leaf, bool(leaf.unapplied) or has_gradient(param, self.sizes))
 
     def count(self, step: Step, leaf: LeafState, has_one: bool) -> None:
         if has_one and not leaf.steps:

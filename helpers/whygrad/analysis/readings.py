@@ -13,7 +13,7 @@ from .values import non_finite, norms
 NO_RATE = 1e-12  # A rate that has decayed below this moves no weight.
 
 
-def take_readings(step: Step) -> bool:
+def take_readings(step: Step, known: dict[int, float]) -> bool:
     """Read them all at once, and say whether every gradient is sure to be finite."""
     trained = [(leaf, param) for leaf in step.with_gradient if (param := leaf.param()) is not None]
     watched = [(leaf, param) for leaf, param in trained if leaf.unmoved is not None]
@@ -21,7 +21,8 @@ def take_readings(step: Step) -> bool:
     found = norms(
         [param.grad for _, param in trained]
         + [_has_moved(param, leaf.unmoved) for leaf, param in watched]
-        + [backward.loss for backward in passes]
+        + [backward.loss for backward in passes],
+        known,
     )
     sizes, rest = found[: len(trained)], found[len(trained) :]
     for (leaf, _), moved in zip(watched, rest, strict=False):

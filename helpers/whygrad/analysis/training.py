@@ -74,6 +74,7 @@ class OptimizerState:
     steps: int = 0
     times: tuple[int, ...] = (0, 0, 0)  # of its last three steps
     cleared: int = -1  # when it last ran `zero_grad`
+    stock: bool = False  # It is one of PyTorch's, whose steps never clear `.grad`.
     had_gradient: bool = False
     steps_with_rate: int = 0  # up to the last whose learning rate was above zero
     non_finite: bool = False  # Its last step applied inf or NaN.

@@ -1,21 +1,22 @@
-"""The few questions that read a gradient's values. Each waits for its device."""
+"""The few questions that read a gradient's values."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
 
 from ..compat.modes import is_traced
 from ..compat.sharding import local_part
-from ..compat.tensors import all_finite, is_plain, norms_of
+from ..compat.tensors import all_finite, is_plain, norms_of, send_magnitudes, stored_values
 
 
-def has_gradient(param: Tensor | None) -> bool:
+def has_gradient(param: Tensor | None, known: Mapping[int, float]) -> bool:
     gradient = None if param is None else param.grad
     if gradient is None or not is_plain(gradient):  # Reading a shard could communicate.
         return gradient is not None
-    return bool(_stored(gradient).any())
+    return bool(known[id(gradient)] if id(gradient) in known else stored_values(gradient).any())
 
 
 def non_finite_gradients(params: list[Tensor]) -> list[Tensor]:
@@ -25,34 +26,46 @@ def non_finite_gradients(params: list[Tensor]) -> list[Tensor]:
 
 
 def non_finite(tensors: Sequence[Tensor | None]) -> list[int]:
-    """Which of these hold inf or NaN. If none does, this waits for each device once."""
-    if is_traced():
-        return []
-    devices: defaultdict[object, dict[int, Tensor]] = defaultdict(dict)
-    for index, tensor in enumerate(tensors):
-        if type(tensor) is not Tensor and tensor is not None:
-            tensor = local_part(tensor)
-        if type(tensor) is Tensor and not tensor.is_meta:
-            values = _stored(tensor)
-            devices[tensor.device][index] = values.detach() if values.requires_grad else values
-    suspects = [group for group in devices.values() if not all_finite([*group.values()])]
-    return [i for group in suspects for i, tensor in group.items() if not tensor.isfinite().all()]
+    """Which of these hold inf or NaN. This waits for each device once."""
+    found = Magnitudes(tensors).read(wait=True) or {}
+    return [index for index, size in found.items() if not math.isfinite(size)]
 
 
-def norms(tensors: Sequence[Tensor | None]) -> list[float]:
-    """NaN stands for one that cannot be read. This waits for each device once."""
+class Magnitudes:
+    """The largest in each of some tensors, which a device sends without being waited for."""
+
+    def __init__(self, tensors: Sequence[Tensor | None]) -> None:
+        devices: defaultdict[torch.device, dict[int, Tensor]] = defaultdict(dict)
+        for index, tensor in enumerate(() if is_traced() else tensors):
+            if type(tensor) is not Tensor and tensor is not None:
+                tensor = local_part(tensor)
+            if (
+                type(tensor) is Tensor
+                and not tensor.is_meta
+                and (part := stored_values(tensor)).numel()
+            ):
+                devices[tensor.device][index] = part.detach() if part.requires_grad else part
+        self.parts = [
+            (list(group), *send_magnitudes([*group.values()]))
+            for device, group in devices.items()
+            if device.type != "cpu" or not all_finite([*group.values()])  # That is quicker.
+        ]
+
+    def read(self, wait: bool = False) -> dict[int, float] | None:
+        """By index, or None until they have arrived. Finite ones may be left out."""
+        found: dict[int, float] = {}
+        for indices, sent, arrived in self.parts:
+            found.update(zip(indices, (sent if wait else arrived).tolist(), strict=True))
+        return None if -1 in found.values() else found
+
+
+def norms(tensors: Sequence[Tensor | None], known: Mapping[int, float]) -> list[float]:
+    """NaN stands for one that cannot be read. `known` has some by id, to spare a wait."""
     devices: defaultdict[object, dict[int, Tensor]] = defaultdict(dict)
     for index, tensor in enumerate(() if is_traced() else tensors):
-        if type(tensor) is Tensor and not tensor.is_meta:
-            devices[tensor.device][index] = _stored(tensor).detach()
+        if type(tensor) is Tensor and not tensor.is_meta and id(tensor) not in known:
+            devices[tensor.device][index] = stored_values(tensor).detach()
     found: dict[int, float] = {}
     for group in devices.values():
         found.update(zip(group, norms_of([*group.values()]), strict=True))
-    return [found.get(index, torch.nan) for index in range(len(tensors))]
-
-
-def _stored(tensor: Tensor) -> Tensor:
-    """The values that a dense or a sparse tensor keeps."""
-    if tensor.layout is torch.strided:
-        return tensor
-    return (tensor.coalesce() if tensor.is_sparse else tensor).values()
+    return [found.get(index, known.get(id(t), torch.nan)) for index, t in enumerate(tensors)]

@@ -1,6 +1,5 @@
 """The stack of function modes, and whoever else may be observing: tracers and the compiler."""
 
-import sys
 from contextlib import nullcontext, suppress
 from typing import Any
 
@@ -69,11 +68,3 @@ def never_compile(function: Any) -> None:
     with suppress(AttributeError):
         skip = _frames._FrameAction.SKIP
         _frames.set_code_exec_strategy(function.__code__, _frames._FrameExecStrategy(skip, skip))
-
-
-def refresh_compiler_tables() -> None:
-    """Dynamo lists torch's functions on first use. It may have listed our replacements."""
-    with suppress(AttributeError, KeyError):
-        sys.modules["torch._dynamo.trace_rules"].clear_lru_cache()
-        variables = sys.modules["torch._dynamo.variables.torch"]
-        variables.TorchInGraphFunctionVariable._get_handlers.cache_clear()

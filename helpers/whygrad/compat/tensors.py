@@ -1,6 +1,7 @@
 """A tensor's version, base and memory."""
 
 import cmath
+from collections import deque
 
 import torch
 from torch import Tensor
@@ -10,7 +11,8 @@ from .modes import is_traced
 
 _address = private("torch._C:_storage_address", lambda tensor: tensor.untyped_storage().data_ptr())
 _set_versions = private("torch._C:_autograd._unsafe_set_version_counter")
-_norms = private("torch:_foreach_norm", lambda tensors: [tensor.norm() for tensor in tensors])
+_norms = private("torch:_foreach_norm", lambda tensors, p=2: [tensor.norm(p) for tensor in tensors])
+_in_flight: deque[Tensor] = deque(maxlen=256)  # A device may be about to write to these.
 
 
 def version_of(tensor: Tensor) -> int | None:
@@ -60,3 +62,22 @@ def norms_of(tensors: list[Tensor]) -> list[float]:
 def all_finite(tensors: list[Tensor]) -> bool:
     """False may also mean that a sum overflowed. Waits for their device once."""
     return cmath.isfinite(torch.stack(_norms(tensors)).sum().item())
+
+
+def send_magnitudes(tensors: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """The largest in each, and a copy on the CPU that holds -1 until their device has written."""
+    sent = torch.stack(_norms(tensors, torch.inf))
+    arrived = torch.full(sent.shape, -1, dtype=sent.dtype, device="cpu")
+    if sent.is_cuda and torch.cuda.is_current_stream_capturing():
+        return arrived.zero_(), arrived  # A replay would write to memory that is long gone.
+    if sent.is_cuda or sent.is_xpu:
+        arrived = arrived.pin_memory()
+    _in_flight.append(arrived)
+    return sent, arrived.copy_(sent, non_blocking=True)
+
+
+def stored_values(tensor: Tensor) -> Tensor:
+    """The values that a dense or a sparse tensor keeps. Coalescing them would copy and wait."""
+    if tensor.layout is torch.strided:
+        return tensor
+    return tensor._values() if tensor.is_sparse else tensor.values()

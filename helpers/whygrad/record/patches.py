@@ -20,14 +20,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ..compat import modes
 from ..compat.frames import COMPILED_ENTRY, COMPILED_EXIT, ENGINE, STEP_ENTRY, STEP_EXIT
-from ..compat.modes import (
-    depth_of,
-    mode_stack,
-    never_compile,
-    push_mode,
-    refresh_compiler_tables,
-    unobserved,
-)
+from ..compat.modes import depth_of, mode_stack, never_compile, push_mode, unobserved
 from ..compat.nodes import graph_task, next_sequence
 from ..compat.sharding import note_gathered
 from ..graph import calls
@@ -100,7 +93,6 @@ def uninstall(recorder: Recorder) -> None:
         _recorders.pop(threading.get_ident(), None)
         if not _recorders:
             _undo.close()
-            refresh_compiler_tables()
 
 
 @contextmanager

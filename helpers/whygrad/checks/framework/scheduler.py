@@ -74,12 +74,14 @@ class Scheduler:
                 self._run("backward-end", backward)
 
     def before_step(self, optimizer: Optimizer, site: Site | None) -> None:
+        self._judge_late(wait=False)
         step = self.account.step(optimizer, site, self.awake)
         self._judge(step, self.awake)
         self.step = step if self.awake else None
         if self.sampler.is_due:
             self.sampler.before_step(step, Evidence(self.account))
-        while self.record.probes and self.record.probes[0].time < step.state.times[0]:
+        needed = min([step.state.times[0], *(late[1].since for late in self.account.awaited)])
+        while self.record.probes and self.record.probes[0].time < needed:
             self.record.probes.popleft()
         self._count_iteration(site)
 
@@ -125,6 +127,7 @@ class Scheduler:
     def conclude(self, least: int) -> list[Finding]:
         """A run has ended. Show what was seen at least so often, and return the undecided."""
         self._judge_update_by_hand()
+        self._judge_late(wait=True)
         self.watched.not_seen += [
             x for x in self.record.blind_spots if x not in self.watched.not_seen
         ]
@@ -164,7 +167,12 @@ class Scheduler:
         if closely:
             self._run("step", step, step.state.times[0], step.state)
 
+    def _judge_late(self, wait: bool) -> None:
+        for step in self.account.late_steps(wait):
+            self._run("every-step", step, step.since, step.state)
+
     def _judge_update_by_hand(self) -> None:
+        self._judge_late(wait=False)
         if step := self.account.update_by_hand(self.awake):
             self._judge(step, bool(step.passes))
 
