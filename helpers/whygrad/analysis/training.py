@@ -53,7 +53,7 @@ class LeafState:
     version: int | None = None  # of that
     checked: int = 0  # when that was
     unapplied: dict[Site | None, Backward] = field(default_factory=dict)  # by their lines
-    applied: tuple[OptimizerState, Backward] | None = None  # and not cleared since
+    applied: tuple[OptimizerState, Backward] | None = None  # by the latest step; not cleared since
     discarded: Backward | None = None  # the latest that was cleared unapplied
     steps: int = 0  # that had a gradient to apply to it
     missed: int = 0  # steps in a row that had none
@@ -69,7 +69,7 @@ class LeafState:
 
 @dataclass(eq=False)
 class OptimizerState:
-    """The past of one optimizer, or of all updates by hand."""
+    """The past of one optimizer, or of all updates by hand. `Account.optimizers` says whose."""
 
     steps: int = 0
     times: tuple[int, ...] = (0, 0, 0)  # of its last three steps
@@ -86,7 +86,10 @@ class OptimizerState:
 
 @dataclass
 class Step:
-    """What an optimizer is about to apply, or, with no optimizer, what an update by hand has."""
+    """What an optimizer is about to apply, or, with no optimizer, what an update by hand has.
+
+    The states of its leaves already count it.
+    """
 
     optimizer: Optimizer | None
     state: OptimizerState
@@ -101,7 +104,7 @@ class Step:
     without_gradient: list[LeafState] = field(default_factory=list)
     passes: dict[Backward, list[LeafState]] = field(default_factory=dict)  # whose gradients
     previous_passes: dict[Backward, list[LeafState]] = field(default_factory=dict)
-    reused: dict[LeafState, Backward] = field(default_factory=dict)  # applied before
+    reused: dict[LeafState, Backward] = field(default_factory=dict)  # by any earlier step
     non_finite_losses: list[Backward] = field(default_factory=list)  # with finite gradients
     left_out: list[LeafState] = field(default_factory=list)  # with a gradient and no optimizer
 
