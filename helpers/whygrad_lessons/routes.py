@@ -220,14 +220,14 @@ ROUTES = {
         Route(
             "Clipping changes nothing, or stops all learning",
             "Clip after `backward()` and `unscale_()`, and before `step()`.",
-            ["17#ineffective-clipping, nothing to clip"],
+            ["17#ineffective-clipping: nothing to clip"],
             words=r"\bclip|max_norm",
             kinds="ineffective-clipping",
         ),
         Route(
             "It learns in float32, but not in float16 or bfloat16",
             "Small updates round away, unless the weights stay in float32.",
-            ["17#ineffective-step, updates that round away"],
+            ["17#ineffective-step: updates that round away"],
             words=r"\b(b?f(loat|p)?16|amp|autocast|(mixed|half)[- ]precision|(grad)?scaler)\b",
             kinds="ineffective-step",
         ),
@@ -236,7 +236,7 @@ ROUTES = {
         Route(
             "The loss is inf, and training goes on",
             "The loss takes the log of zero, in a place that sends no gradient back.",
-            ["18#non-finite-loss, label smoothing meets a mask", "12"],
+            ["18#non-finite-loss: label smoothing meets a mask", "12"],
             words=r"\b(loss\W.{0,12}\binf(inite|inity)?|inf(inite)? loss)\b|label.smoothing",
             kinds="non-finite-loss",
         ),
@@ -280,7 +280,7 @@ ROUTES = {
             "That term is probably cut from the graph, or drowned by another.",
             [
                 "09#detached-loss-term: part of the loss does nothing",
-                "18#detached-loss-term, sample for rsample",
+                "18#detached-loss-term: sample for rsample",
                 "21#A drowned loss term",
             ],
             words=r"\b(term|penalty|regulari[sz]\w+|aux\w* loss)\b.{0,40}"
@@ -307,14 +307,14 @@ ROUTES = {
         Route(
             "With a warm-up, the learning rate stays at zero",
             "Making a scheduler sets the rate. It stays there until `scheduler.step()`.",
-            ["17#ineffective-step, a learning rate stuck at zero"],
+            ["17#ineffective-step: a learning rate stuck at zero"],
             words=r"warm-? ?up|scheduler|\b(lr|learning rate)\b.{0,20}\b(zero|0(\.0*)?)(?![\w.])",
             kinds="ineffective-step",
         ),
         Route(
             'It predicts the same value for every input; "Using a target size"',
             "If prediction and target differ in shape, the loss compares every pair.",
-            ["18#broadcast-loss, every prediction against every target", "19"],
+            ["18#broadcast-loss: every prediction against every target", "19"],
             errors="Using a target size",
             words=r"broadcast|\b(predict|output)\w*.{0,20}\b(same|mean|average|constant)\b"
             r"|\b(same|constant) (value|output|prediction)",
@@ -323,7 +323,7 @@ ROUTES = {
         Route(
             "A classifier's loss stalls well above zero",
             "A softmax or a sigmoid may come before a loss that takes logits.",
-            ["18#probabilities-as-logits, softmax twice"],
+            ["18#probabilities-as-logits: softmax twice"],
             words=r"softmax|logits|cross.?entropy|\bbce|above zero",
             kinds="probabilities-as-logits",
         ),
