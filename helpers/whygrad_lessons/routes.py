@@ -149,7 +149,7 @@ ROUTES = {
         Route(
             '"returned an incorrect number of gradients", "returned an invalid gradient"',
             "A `backward` must return one gradient for each input, in its order and shape.",
-            ["20#invalid-gradient, one gradient for each input", "13"],
+            ["20#invalid-gradient: one gradient for each input", "13"],
             errors="incorrect number of gradients | returned an invalid gradient"
             " | returned a gradient different than None | must implement either the backward",
             kinds="invalid-gradient",
@@ -157,7 +157,7 @@ ROUTES = {
         Route(
             '"hook has changed the size of value"',
             "Whatever a hook returns replaces the gradient.",
-            ["20#invalid-gradient, a hook that returns something"],
+            ["20#invalid-gradient: a hook that returns something"],
             errors="has changed the size of value | has changed the type of value"
             " | but hook returned | invalid number of grad_ | incorrect number of values",
             words=r"(\b|_)hooks?\b",
@@ -165,7 +165,7 @@ ROUTES = {
         Route(
             '"Recomputed values for the following tensors have different metadata"',
             "A checkpointed function did something else when backward ran it again.",
-            ["20#checkpoint-mismatch, the second run differs"],
+            ["20#checkpoint-mismatch: the second run differs"],
             errors="Recomputed values for the following | different number of tensors was saved",
             words=r"checkpointing|(gradient|activation|utils).checkpoint|reentrant|recomput",
             kinds="checkpoint-mismatch",
@@ -173,7 +173,7 @@ ROUTES = {
         Route(
             '"derivative for ... is not implemented"',
             "That operation has no derivative, or, if its name ends in `backward`, no second one.",
-            ["20#no-derivative, attention differentiated twice"],
+            ["20#no-derivative: attention differentiated twice"],
             errors="derivative for | marked with @once_differentiable"
             " | not differentiable with respect to | Double backwards is not supported",
             words=r"second[- ](order|derivative)|double backward|(not |non-?)differentiable",
@@ -182,7 +182,7 @@ ROUTES = {
         Route(
             '"vmap: It looks like you\'re ...", and other errors of `torch.func`',
             "A transformed function may not branch on values, write to state or call `backward`.",
-            ["20#transform-misuse, an if under vmap"],
+            ["20#transform-misuse: an if under vmap"],
             errors="vmap: It looks like | vmap: called random | vmap: inplace | vmap: We do not"
             " | functorch transform | would mutate a captured Tensor | got a batched tensor",
             words=r"\b(vmap|jacrev|jacfwd|functorch|torch\.func|per[- ](sample|example) grad)",
@@ -193,7 +193,7 @@ ROUTES = {
         Route(
             '"unscale_() has already been called", "step() has already been called"',
             "Each update has one order: backward, `unscale_`, clip, `step`, `update`.",
-            ["17#grad-scaler-misuse, unscaling twice"],
+            ["17#grad-scaler-misuse: unscaling twice"],
             errors="unscale_() has already | step() has already been called"
             " | is being called after step | but _scale is None",
             kinds="grad-scaler-misuse",
@@ -201,19 +201,19 @@ ROUTES = {
         Route(
             '"Attempting to unscale FP16 gradients"',
             "The weights are in float16. Leave them in float32, and let `autocast` cast.",
-            ["17#grad-scaler-misuse, weights in float16"],
+            ["17#grad-scaler-misuse: weights in float16"],
             errors="unscale FP16 gradients",
         ),
         Route(
             '"No inf checks were recorded"',
             "None of that optimizer's parameters has a gradient, or the scaler never stepped it.",
-            ["17#grad-scaler-misuse, no gradient to check"],
+            ["17#grad-scaler-misuse: no gradient to check"],
             errors="No inf checks were recorded",
         ),
         Route(
             '"Found dtype Double but expected Float"',
             "A loss was given two dtypes, and only its backward pass objects.",
-            ["17#dtype-mismatch, a target from NumPy"],
+            ["17#dtype-mismatch: a target from NumPy"],
             errors="Found dtype",
             kinds="dtype-mismatch",
         ),
