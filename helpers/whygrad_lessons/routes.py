@@ -113,7 +113,7 @@ ROUTES = {
         Route(
             '"The .grad attribute of a Tensor that is not a leaf Tensor is being accessed"',
             "Only leaves are given a `.grad`, unless you call `retain_grad()`.",
-            ["06#Leaves", "10#not-a-leaf: it is a result, not a parameter"],
+            ["06#Leaves", "10#A result keeps no gradient"],
             errors="not a leaf Tensor",
             words=r"retain_grad\b|intermediate.{0,15}grad|grad.{0,25}intermediate",
         ),
@@ -134,8 +134,16 @@ ROUTES = {
         Route(
             '"Can\'t call numpy() on Tensor that requires grad"',
             "`.detach().numpy()` is right for logging, and cuts the graph in a model or a loss.",
-            ["10#no-gradient: the gradient never arrives", "09"],
+            ["09#needs-detach: where a cut is right", "10#no-gradient: the gradient never arrives"],
             errors="numpy on Tensor that requires grad | numpy on Variable that requires grad",
+            kinds="needs-detach",
+        ),
+        Route(
+            '"Cowardly refusing to serialize non-leaf tensor", or an error in a DataLoader worker',
+            "A graph cannot cross to another process. Make the data under `no_grad()`.",
+            ["09#needs-detach: where a cut is right"],
+            errors="refusing to serialize | arguments don't support automatic differentiation",
+            words=r"num_workers",
         ),
         Route(
             '"The any container is empty" (MXNet)',
@@ -366,9 +374,10 @@ ROUTES = {
         Route(
             "Several GPUs hang or disagree",
             "The ranks differ in which layers or how many batches they run, or bypass the wrapper.",
-            ["15#When the ranks disagree or hang"],
+            ["15#ranks-diverge: each rank keeps its own gradient", "15#When a rank hangs"],
             errors="collective operation timeout",
-            words=r"\b(ddp|distributed\w*|ranks|gpus|multi-?gpu|torchrun)\b",
+            words=r"\b(ddp|distributed\w*|ranks|gpus|multi-?gpu|torchrun|no_sync)\b",
+            kinds="ranks-diverge",
         ),
     ],
     "You have a question": [

@@ -7,7 +7,10 @@ from ..compat.nodes import is_reentrant_checkpoint, sequence_of
 from ..graph.nodes import op_name
 from .framework.rule import Rule
 
-RULE = Rule("checkpoint-mismatch", "20_functions_hooks_and_checkpoints")
+RULE = Rule(
+    "checkpoint-mismatch",
+    "20_functions_hooks_and_checkpoints#checkpoint-mismatch: the second run differs",
+)
 
 
 # The second run may also fail outright, where the first did not.

@@ -12,7 +12,11 @@ from ..record.history import Clip
 from ..source import quoting
 from .framework.rule import Rule
 
-RULE = Rule("ineffective-clipping", "17_mixed_precision_and_clipping", IN_A_ROW)
+RULE = Rule(
+    "ineffective-clipping",
+    "17_mixed_precision_and_clipping#ineffective-clipping: nothing to clip",
+    IN_A_ROW,
+)
 
 _MOVE = "Move it between `backward()` and the step."
 _OWN = "Clip the parameters that this step updates."

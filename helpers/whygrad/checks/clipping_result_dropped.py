@@ -9,7 +9,11 @@ from ..analysis.training import Step
 from ..source import quoting
 from .framework.rule import Rule
 
-RULE = Rule("ineffective-clipping", "17_mixed_precision_and_clipping", IN_A_ROW)
+RULE = Rule(
+    "ineffective-clipping",
+    "17_mixed_precision_and_clipping#ineffective-clipping: nothing to clip",
+    IN_A_ROW,
+)
 
 
 @RULE.on("step")

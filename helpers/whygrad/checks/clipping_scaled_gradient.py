@@ -10,7 +10,11 @@ from ..graph import calls
 from ..source import quoting
 from .framework.rule import Rule
 
-RULE = Rule("ineffective-clipping", "17_mixed_precision_and_clipping", Wait(2, 1))
+RULE = Rule(
+    "ineffective-clipping",
+    "17_mixed_precision_and_clipping#ineffective-clipping: the gradients are still scaled",
+    Wait(2, 1),
+)
 
 
 @RULE.on("unscale")

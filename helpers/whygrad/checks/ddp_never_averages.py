@@ -13,7 +13,11 @@ from ..analysis.training import Backward, Step
 from ..source.sites import Site
 from .framework.rule import Rule
 
-RULE = Rule("ranks-diverge", "15_distributed_training", LONG._replace(at_end=2, gap=10_000))
+RULE = Rule(
+    "ranks-diverge",
+    "15_distributed_training#ranks-diverge: each rank keeps its own gradient",
+    LONG._replace(at_end=2, gap=10_000),
+)
 
 
 @RULE.on("every-step")

@@ -27,6 +27,7 @@ RULE = Rule(
     Wait(6, at_end=1),
     ("cut_off_parameter",),
 )
+_ON_SAMPLES = "18_silently_wrong_losses#detached-loss-term: sample for rsample"
 
 
 @RULE.on("step")
@@ -169,6 +170,7 @@ def _observation(
         why=f"{cut.why(trace)} The term changes the loss's value, but not the gradient of "
         f"{summary(sources, 'any parameter')}.",
         fix=cut.fix,
+        lesson=_ON_SAMPLES if cut.how == "sample" else "",
         roots=roots,
         cuts=pictured(evidence, cut, roots, params, into=adding),
         holds=holds,

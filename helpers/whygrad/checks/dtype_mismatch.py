@@ -9,7 +9,7 @@ from ..compat.nodes import saved_tensors, sequence_of
 from ..graph.nodes import op_name
 from .framework.rule import Rule
 
-RULE = Rule("dtype-mismatch", "17_mixed_precision_and_clipping")
+RULE = Rule("dtype-mismatch", "17_mixed_precision_and_clipping#dtype-mismatch: a target from NumPy")
 
 
 @RULE.on_error("same dtype|[Ee]xpected (scalar type|dtype)|should be the same")

@@ -11,7 +11,10 @@ from ..graph.nodes import op_name
 from ..source.definitions import code_of, definition, last_return
 from .framework.rule import Rule
 
-RULE = Rule("invalid-gradient", "20_functions_hooks_and_checkpoints")
+RULE = Rule(
+    "invalid-gradient",
+    "20_functions_hooks_and_checkpoints#invalid-gradient: one gradient for each input",
+)
 
 
 @RULE.on_error(r"unction \w+Backward returned an? |backward\(\) (takes \d|missing \d)")

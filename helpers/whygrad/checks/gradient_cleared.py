@@ -76,6 +76,7 @@ def one_pass_lost(step: Step, evidence: Evidence) -> Iterator[Observation]:
                 fix="Clear once a step: before the first backward, or after the step.",
                 # Now and then, a bad batch is rightly thrown away.
                 wait=IN_A_ROW._replace(at_end=2 if step.state.steps == 1 else 3),
+                lesson="11_stale_gradients_and_memory#Clearing inside an accumulation",
             )
 
 

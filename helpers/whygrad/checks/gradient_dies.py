@@ -15,7 +15,9 @@ from ..record.probes import readable
 from ..source import quoting
 from .framework.rule import Rule
 
-RULE = Rule("no-gradient", "19_zero_gradients", LONG, ("weights_stuck_at_zero",))
+RULE = Rule(
+    "no-gradient", "19_zero_gradients#no-gradient: dead ReLUs", LONG, ("weights_stuck_at_zero",)
+)
 
 _RELU = (
     "is given no positive value, and its slope is zero for the rest",
@@ -29,6 +31,11 @@ _SATURATED = (
     "is given values so large that its slope rounds to zero",
     "Scale or normalise its inputs, or start the weights before it smaller.",
 )
+_KILLED = (
+    "It passed a gradient at first, so probably a step was too large. Start again with a lower "
+    "learning rate, or with standardised inputs."
+)
+_ON_CLAMPS = "19_zero_gradients#no-gradient: a saturated clamp"
 _REASONS = {
     **dict.fromkeys(["relu", "threshold"], _RELU),
     **dict.fromkeys(["clamp", "clamp_min", "clamp_max", "hardtanh", "hardsigmoid"], _CLAMP),
@@ -64,7 +71,8 @@ def dies(backward: Backward, evidence: Evidence) -> Iterator[Observation]:
             [(backward.op.site, "backward here")],
             names=names,
             why=f"`{op_name(node)}` {reason}. With no gradient, the weights cannot get out again.",
-            fix=fix,
+            fix=_KILLED if late else fix,
+            lesson=_ON_CLAMPS if reason == _CLAMP[0] else "",
             sought="that operation",
             roots=backward.roots(),
             marks=[(node, (site, "the gradient dies here"))],

@@ -6,7 +6,7 @@ from ..analysis.observation import Observation, ticked
 from ..analysis.trace import tokens_of
 from .framework.rule import Rule
 
-RULE = Rule("no-gradient", "10_parameters_that_never_train")
+RULE = Rule("no-gradient", "10_parameters_that_never_train#no-gradient: the gradient never arrives")
 
 
 @RULE.on_error("NoneType")

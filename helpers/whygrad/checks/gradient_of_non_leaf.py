@@ -5,7 +5,7 @@ from ..analysis.observation import Observation, ticked
 from ..graph import calls
 from .framework.rule import Rule
 
-RULE = Rule("not-a-leaf", "10_parameters_that_never_train")
+RULE = Rule("not-a-leaf", "10_parameters_that_never_train#A result keeps no gradient")
 
 
 @RULE.on_error("NoneType")

@@ -6,7 +6,10 @@ from ..compat.modules import backward_hooks
 from ..source.definitions import code_of, last_return
 from .framework.rule import Rule
 
-RULE = Rule("invalid-gradient", "20_functions_hooks_and_checkpoints")
+RULE = Rule(
+    "invalid-gradient",
+    "20_functions_hooks_and_checkpoints#invalid-gradient: a hook that returns something",
+)
 
 
 @RULE.on_error("hook '.*' has (changed|returned)|but hook returned|hook returned an invalid")

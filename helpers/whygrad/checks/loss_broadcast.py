@@ -12,7 +12,10 @@ from ..graph.nodes import op_name
 from ..source import quoting
 from .framework.rule import Rule
 
-RULE = Rule("broadcast-loss", "18_silently_wrong_losses")
+RULE = Rule(
+    "broadcast-loss",
+    "18_silently_wrong_losses#broadcast-loss: every prediction against every target",
+)
 
 Shape = tuple[int, ...]
 NEAREST = 200  # nodes. The loss is at the end of the graph.

@@ -7,7 +7,7 @@ from ..graph.objects import stored_tensors
 from ..source.definitions import code_of, last_return
 from .framework.rule import Rule
 
-RULE = Rule("needs-detach", "09_cut_graphs")
+RULE = Rule("needs-detach", "09_cut_graphs#needs-detach: where a cut is right")
 
 
 @RULE.on_error(r"(?s)call numpy\(\) on Tensor that req|DataLoader worker.*support automatic diff")

@@ -7,7 +7,10 @@ from ..analysis.observation import Observation
 from ..graph.nodes import op_name
 from .framework.rule import Rule
 
-RULE = Rule("no-derivative", "20_functions_hooks_and_checkpoints")
+RULE = Rule(
+    "no-derivative",
+    "20_functions_hooks_and_checkpoints#no-derivative: attention differentiated twice",
+)
 
 _REPLACEMENTS = {  # by a part of the kernel's name
     "attention": "Run the forward pass inside `sdpa_kernel(SDPBackend.MATH)`.",

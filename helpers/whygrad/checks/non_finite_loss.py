@@ -11,7 +11,11 @@ from ..source import quoting
 from .framework.rule import Rule
 
 # Now and then, a batch with nothing to average over gives a harmless NaN.
-RULE = Rule("non-finite-loss", "18_silently_wrong_losses", Wait(4, at_end=3, gap=1))
+RULE = Rule(
+    "non-finite-loss",
+    "18_silently_wrong_losses#non-finite-loss: label smoothing meets a mask",
+    Wait(4, at_end=3, gap=1),
+)
 
 
 @RULE.on("step")

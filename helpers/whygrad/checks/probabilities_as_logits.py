@@ -11,7 +11,9 @@ from ..graph.nodes import op_name
 from ..source import quoting
 from .framework.rule import Rule
 
-RULE = Rule("probabilities-as-logits", "18_silently_wrong_losses")
+RULE = Rule(
+    "probabilities-as-logits", "18_silently_wrong_losses#probabilities-as-logits: softmax twice"
+)
 
 # Probabilities stay probabilities through these.
 _PASSING = words("""

@@ -9,7 +9,11 @@ from ..analysis.training import Step
 from .framework.rule import Rule
 
 # A warm-up may start with a few such steps.
-RULE = Rule("ineffective-step", "17_mixed_precision_and_clipping", Wait(25, at_end=25, gap=0))
+RULE = Rule(
+    "ineffective-step",
+    "17_mixed_precision_and_clipping#ineffective-step: a learning rate stuck at zero",
+    Wait(25, at_end=25, gap=0),
+)
 
 
 @RULE.on("every-step")

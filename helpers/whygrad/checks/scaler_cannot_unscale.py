@@ -14,7 +14,9 @@ from ..compat.failures import at_work
 from ..record.history import parameters_of
 from .framework.rule import Rule
 
-RULE = Rule("grad-scaler-misuse", "17_mixed_precision_and_clipping")
+RULE = Rule(
+    "grad-scaler-misuse", "17_mixed_precision_and_clipping#grad-scaler-misuse: no gradient to check"
+)
 
 
 @RULE.on_error("unscale FP16 gradients")
@@ -34,6 +36,7 @@ def half_weights(failure: Failure) -> Observation:
         why="Unscaled in float16, small gradients would round to zero again.",
         fix="Keep trained weights in float32, and let `autocast` cast them for each operation.",
         sought="the cast",
+        lesson="17_mixed_precision_and_clipping#grad-scaler-misuse: weights in float16",
     )
 
 

@@ -7,7 +7,9 @@ from ..graph import calls
 from ..record.history import parameters_of
 from .framework.rule import Rule
 
-RULE = Rule("grad-scaler-misuse", "17_mixed_precision_and_clipping")
+RULE = Rule(
+    "grad-scaler-misuse", "17_mixed_precision_and_clipping#grad-scaler-misuse: unscaling twice"
+)
 
 
 @RULE.on_error(r"since the last update\(|called after step|prior to update|but _scale is None")

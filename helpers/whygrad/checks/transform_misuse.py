@@ -8,7 +8,9 @@ from ..compat.failures import at_work
 from ..source import quoting
 from .framework.rule import Rule
 
-RULE = Rule("transform-misuse", "20_functions_hooks_and_checkpoints")
+RULE = Rule(
+    "transform-misuse", "20_functions_hooks_and_checkpoints#transform-misuse: an if under vmap"
+)
 
 _FIXES = {  # by what PyTorch says
     "mutate a captured|vmap: inplace|got a batched tensor": "Return a new tensor; write to none.",

@@ -11,7 +11,11 @@ from ..analysis.readings import NO_RATE, is_stock
 from ..analysis.training import Step, tensors
 from .framework.rule import Rule
 
-RULE = Rule("ineffective-step", "17_mixed_precision_and_clipping", LONG)
+RULE = Rule(
+    "ineffective-step",
+    "17_mixed_precision_and_clipping#ineffective-step: updates that round away",
+    LONG,
+)
 
 
 @RULE.on("step")

@@ -13,7 +13,7 @@ from ..compat.tensors import storage_of
 from ..record.probes import readable
 from .framework.rule import Rule
 
-RULE = Rule("no-gradient", "19_zero_gradients", LONG)
+RULE = Rule("no-gradient", "19_zero_gradients#no-gradient: both factors start at zero", LONG)
 
 
 @RULE.on("step")
