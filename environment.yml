@@ -21,6 +21,7 @@ dependencies:
   - pip
   - pip:
       - pygraphviz>=2
+      - libcst>=1.4
       - torchviz
       - transformers
       - -e .

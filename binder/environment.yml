@@ -20,5 +20,6 @@ dependencies:
   - pip
   - pip:
       - pygraphviz>=2
+      - libcst>=1.4
       - torchviz
       - transformers

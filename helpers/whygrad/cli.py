@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .command import children, launch, lessons
 from .command.files import ReportFiles
+from .command.fix import fix
 from .command.journal import Journal
 from .command.launch import Refusal
 from .command.run import Run, Settings
@@ -33,6 +34,12 @@ def main() -> int:
     run.add_argument("--light", action="store_true", help="record only if a step looks wrong")
     run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     run.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
+    mend = commands.add_parser("fix", help="patch a program, and prove it", allow_abbrev=False)
+    mend.set_defaults(act=lambda given: fix([given.script, *given.args], given.steps, given.write))
+    mend.add_argument("--write", action="store_true", help="apply the patch")
+    mend.add_argument("--steps", type=_count, metavar="N", help="stop each run after N steps")
+    mend.add_argument("script", metavar="SCRIPT")
+    mend.add_argument("args", nargs=argparse.REMAINDER, metavar="ARGS")
     copy = commands.add_parser("notebooks", help="copy the lessons into a folder")
     copy.set_defaults(act=lambda options: lessons.copy_notebooks(options.folder))
     copy.add_argument("folder", metavar="DIR", type=Path)

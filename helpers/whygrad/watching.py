@@ -17,6 +17,7 @@ from .checks.framework.light import LightScheduler
 from .checks.framework.rule import Rule
 from .checks.framework.scheduler import Scheduler
 from .compat.modes import unobserved
+from .fix.patches import preview
 from .record import patches, pausing, tracebacks
 from .record.recorder import Recorder
 from .report import display
@@ -75,6 +76,7 @@ def explain(error: BaseException | None = None) -> Report:
                 _warn("could not explain this error", fault)
                 return Report(remark="whygrad could not explain this error.")
             if found:
+                found[1].edit = preview(found[1].edits)
                 return Report([found[1]])
     return Report(
         remark=f"This {type(error).__name__} is not an autograd error that whygrad knows."
@@ -180,7 +182,7 @@ class Watch:
             known.names += [name for name in finding.names if name not in known.names]
             return known
         if finding not in self.ignored:
-            self.published[identity] = finding
+            self.published[identity], finding.edit = finding, preview(finding.edits)
             self.report.findings.append(finding)
             if self is self.recorder.watches[-1] and identity not in self.shown_inside:
                 self.show(finding)  # Nested watches all find it. The innermost shows it.

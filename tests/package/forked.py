@@ -47,10 +47,14 @@ class Ended(NamedTuple):
 def run(folder, program, *options):
     """`whygrad run --json r.json OPTIONS train.py`. A later `--json` wins."""
     (folder / "train.py").write_text(program)
+    return command(folder, "run", "--json", "r.json", *options, "train.py")
+
+
+def command(folder, *words):
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         if not (child := os.fork()):
             try:
-                os._exit(_command(folder, out, err, ["--json", "r.json", *options, "train.py"]))
+                os._exit(_command(folder, out, err, words))
             finally:
                 os._exit(99)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -70,7 +74,7 @@ def _command(folder, out, err, words):
     torch.set_num_threads(1)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(180)
-    sys.argv = [whygrad.__name__, "run", *words]
+    sys.argv = [whygrad.__name__, *words]
     try:
         return cli.main()
     except SystemExit as stop:

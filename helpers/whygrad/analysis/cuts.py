@@ -1,5 +1,6 @@
 """Find the operation at which a gradient stops, and say how to mend it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Set
 from typing import Any, NamedTuple
@@ -200,3 +201,13 @@ def pictured(
     nodes = behind(roots)
     below = next((node for node in reversed(nodes) if trace.op_of(node) in reached), None)
     return [(above if above.is_leaf else node_of(above), below, cut.role)]
+
+
+def behind_targets(trace: Trace, starts: list[int | None]) -> set[int]:
+    """What went only into the second argument of a loss function, which is meant to be constant."""
+    losses = [
+        i for i in trace.origins(starts) if re.search("loss|entropy|kl_div", trace.ops[i].name)
+    ]
+    predictions = trace.origins(trace.links[i][0].parent for i in losses if trace.links[i])
+    targets = trace.origins(link.parent for i in losses for link in trace.links[i][1:])
+    return targets.keys() - predictions.keys()

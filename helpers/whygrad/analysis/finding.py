@@ -49,6 +49,7 @@ def make_finding(
         rank=current_rank() if seen.rank is None else seen.rank,
         outline=outline,
         step=evidence.account.watched.steps + 1 if evidence.record.listeners else None,
+        edits=tuple(seen.edits),
     )
 
 

@@ -1,8 +1,11 @@
 """Name a leaf that no optimizer holds, and say what every such finding says."""
 
+import re
+
 from torch import Tensor
 
 from ..graph.nodes import leaves, walk
+from ..source.edits import Edit
 from .evidence import Evidence
 from .names import summary
 from .observation import NOWHERE, Observation, Role, sampled
@@ -42,3 +45,17 @@ def name_of(evidence: Evidence, leaf: Tensor) -> str | None:
         if len(nodes) < 5 and [id(each) for each in leaves(nodes)] == [id(leaf)]:
             return name
     return None
+
+
+def edits_for(step: Step, evidence: Evidence, reason: str, seen: Observation) -> list[Edit]:
+    built = evidence.optimizer_made(step).site
+    if reason == "unregistered":
+        return [Edit("register", seen.cause[0], kind) for kind in ("Module", "Parameter")]
+    if reason in ("late", "copy"):
+        return [Edit("repeat_after", built, seen.cause[0], effect="The optimizer starts afresh.")]
+    parts = [*filter(None, seen.names)]
+    for name, module in evidence.names.modules.values():  # The outermost come first.
+        if (own := evidence.named(module.parameters())) and {*own} <= {*parts}:
+            parts = [*(part for part in parts if part not in own), f"*{name}.parameters()"]
+    listed = re.sub(r"\.(\d+)\b", r"[\1]", ", ".join(parts))
+    return [Edit("wrap", built, f"[*{{x}}, {listed}]", 0)] * (reason in ("omitted", "unfrozen"))

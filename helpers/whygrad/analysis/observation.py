@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from ..source.edits import Edit
 from ..source.sites import Site
 from .training import LeafState
 
@@ -39,6 +40,7 @@ class Observation:
     sought: str = ""  # what the cause is, for the note that admits that it has no line
     rank: int | None = None  # where the error itself says
     lesson: str = ""  # in place of the rule's
+    edits: Sequence[Edit] = ()  # for `whygrad fix` to try, the recommended one first
 
     # For the picture: the losses, captions on nodes or tensors, and both ends of each cut.
     roots: Sequence[Tensor | None] = ()

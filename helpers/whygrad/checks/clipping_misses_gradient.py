@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 
 from ..analysis.clips import MEASURING, clips_since
+from ..analysis.edits import parameters
 from ..analysis.evidence import Evidence
 from ..analysis.names import summary
 from ..analysis.observation import IN_A_ROW, Observation
+from ..analysis.trace import tokens_of
 from ..analysis.training import Step, tensors
 from ..compat.tensors import storage_of
 from ..record.history import Clip
 from ..source import quoting
+from ..source.edits import Edit
 from .framework.rule import Rule
 
 RULE = Rule(
@@ -39,6 +42,7 @@ def applied_unclipped(step: Step, evidence: Evidence) -> Iterator[Observation]:
     reasons = [_reason(step, evidence, clip, clips[clip]) for clip in ours]
     if ours and all(reasons) and (reason := reasons[0]):
         names = evidence.named(tensors(step.with_gradient))
+        own = Edit("wrap", ours[0].site, parameters(evidence, tokens_of(step.params)), 0)
         yield Observation(
             f"{quoting.quote(ours[0].site, 'the clipping')} {reason[0]}, "
             f"so the gradient of {summary(names)} is applied unclipped",
@@ -47,6 +51,7 @@ def applied_unclipped(step: Step, evidence: Evidence) -> Iterator[Observation]:
             names=names,
             why="Clipping changes what is in `.grad` at that moment, for the parameters given.",
             fix=reason[1],
+            edits=[Edit("move", ours[0].site, "above", step.site) if reason[1] is _MOVE else own],
         )
 
 

@@ -8,6 +8,7 @@ from ..analysis.observation import Observation, Wait
 from ..analysis.training import Unscaling
 from ..graph import calls
 from ..source import quoting
+from ..source.edits import Edit
 from .framework.rule import Rule
 
 RULE = Rule(
@@ -33,6 +34,8 @@ def clipped_first(unscaling: Unscaling, evidence: Evidence) -> Iterator[Observat
         limit = clip.limit if written - unscaled else None
         # A limit that was multiplied by the scale is right.
         if limit and limit <= 100 and limit < (scale := unscaling.scale.item()) / 100:
+            call = quoting.quote(unscaling.site, "").strip("`")  # `step` unscales, if nothing has.
+            add = Edit("insert", clip.site, "above", call.replace(".step(", ".unscale_("))
             yield Observation(
                 f"{quoting.quote(clip.site, 'the clipping')} acts on gradients that are "
                 f"scaled by {scale:g}, so its limit of {limit:g} is really {limit / scale:.2g}",
@@ -40,5 +43,8 @@ def clipped_first(unscaling: Unscaling, evidence: Evidence) -> Iterator[Observat
                 [(last.op.site, "scaled here"), (unscaling.site, "unscaled only here")],
                 why="The scaler divides the gradients after they have been clipped.",
                 fix="Call the scaler's `unscale_(optimizer)` just before clipping.",
+                edits=[
+                    add if ".step(" in call else Edit("move", unscaling.site, "above", clip.site)
+                ],
             )
             return

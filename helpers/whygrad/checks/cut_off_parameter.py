@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..analysis.cuts import Cut, find_cuts, hidden_by, pictured, through_numbers
+from ..analysis.edits import for_cut
 from ..analysis.evidence import Evidence
 from ..analysis.names import summary
 from ..analysis.observation import (
@@ -69,6 +70,7 @@ def _observation(
         names=names,
         why=cut.why(evidence.trace),
         fix=cut.fix,
+        edits=for_cut(evidence, cut),
         note=note,
         roots=roots,
         cuts=pictured(evidence, cut, roots, params),

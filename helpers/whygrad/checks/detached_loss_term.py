@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from torch import nn
 
 from ..analysis.cuts import Cut, cut_at, find_cuts, hidden_by, pictured
+from ..analysis.edits import for_cut
 from ..analysis.evidence import Evidence
 from ..analysis.loss_terms import LINEAR, Terms, terms_of
 from ..analysis.names import summary
@@ -171,6 +172,7 @@ def _observation(
         f"{summary(sources, 'any parameter')}.",
         fix=cut.fix,
         lesson=_ON_SAMPLES if cut.how == "sample" else "",
+        edits=for_cut(evidence, cut),
         roots=roots,
         cuts=pictured(evidence, cut, roots, params, into=adding),
         holds=holds,

@@ -12,6 +12,7 @@ from ..analysis.observation import (
 )
 from ..analysis.training import Backward, LeafState, Step, tensors
 from ..source import quoting
+from ..source.edits import Edit
 from ..source.sites import Site
 from .framework.rule import Rule
 
@@ -34,17 +35,17 @@ def nothing_left(step: Step, evidence: Evidence) -> Iterator[Observation]:
             lost[backward.cleared_at].append(leaf)
     for site, found in lost.items():
         names, backward = evidence.named(tensors(found)), found[0].discarded
+        made = backward.op.site if backward else None
+        late = Edit("move", step.site, "below", made), Edit("move", site, "below", step.site)
         yield Observation(
             f"{quoting.quote(site, 'a call')} clears the gradient of {summary(names)} "
             "before any step applies it",
             (site, "cleared here"),
-            [
-                (backward.op.site if backward else None, "computed here"),
-                (step.site, "nothing to apply here"),
-            ],
+            [(made, "computed here"), (step.site, "nothing to apply here")],
             names=names,
             why="A step applies what is in `.grad` at that moment.",
             fix="Keep the order: clear, every backward pass, step.",
+            edits=[Edit("move", site, "above", made)] if backward in step.backwards else late,
             wait=Wait(6 if step.with_gradient else 3, at_end=1),
             about=found,
             holds=evidence.account.gradients.stay_untrained(found),
@@ -77,6 +78,7 @@ def one_pass_lost(step: Step, evidence: Evidence) -> Iterator[Observation]:
                 # Now and then, a bad batch is rightly thrown away.
                 wait=IN_A_ROW._replace(at_end=2 if step.state.steps == 1 else 3),
                 lesson="11_stale_gradients_and_memory#Clearing inside an accumulation",
+                edits=[Edit("move", backward.cleared_at, "below", step.site)],
             )
 
 

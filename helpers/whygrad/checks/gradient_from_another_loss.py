@@ -5,6 +5,7 @@ from itertools import permutations
 
 from torch import Tensor
 
+from ..analysis.edits import parameters, zero_grad
 from ..analysis.evidence import Evidence
 from ..analysis.loss_terms import LINEAR
 from ..analysis.names import summary
@@ -15,6 +16,7 @@ from ..analysis.trace import tokens_of
 from ..analysis.training import Backward, Step, tensors
 from ..record.history import parameters_of
 from ..source import quoting
+from ..source.edits import Edit
 from .framework.rule import Rule
 
 RULE = Rule(
@@ -49,7 +51,16 @@ def leak(step: Step, evidence: Evidence) -> Iterator[Observation]:
                 "it. That pass serves something else, and nothing clears its share.",
                 fix=f"Clear {evidence.names.of_optimizer(step.optimizer)} after that pass, or keep "
                 "the pass out, with `detach()` or `backward(inputs=...)`.",
+                edits=list(_edits(evidence, step, other, own)),
             )
+
+
+def _edits(evidence: Evidence, step: Step, other: Backward, own: Backward) -> Iterator[Edit]:
+    passes = [each.op.site for each in evidence.account.latest if each.time >= step.state.times[1]]
+    if other.time < own.time and passes.count(own.op.site) == 1:  # Nothing is being accumulated.
+        yield Edit("insert", own.op.site, "above", zero_grad(evidence, step))
+    if theirs := parameters(evidence, tokens_of(tensors(other.reached)) - tokens_of(step.params)):
+        yield Edit("keyword", other.op.site, f"inputs=list({theirs})")
 
 
 def _is_for_an_input(evidence: Evidence, other: Backward, own: Backward) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..analysis.edits import zero_grad
 from ..analysis.evidence import Evidence
 from ..analysis.names import summary
 from ..analysis.observation import (
@@ -11,6 +12,7 @@ from ..analysis.observation import (
 )
 from ..analysis.training import Step, tensors
 from ..source import quoting
+from ..source.edits import Edit
 from .framework.rule import Rule
 
 RULE = Rule(
@@ -30,6 +32,14 @@ def applied_again(step: Step, evidence: Evidence) -> Iterator[Observation]:
     clear = "Set its `.grad` to None"
     if step.optimizer:
         clear = f"Call `zero_grad()` on {evidence.names.of_optimizer(step.optimizer)}"
+    # Where a step takes several passes, clearing before each would keep only the last.
+    single = step.backwards[0].op.site if len(step.backwards) == len(step.passes) == 1 else None
+    clearing = (
+        zero_grad(evidence, step)
+        if step.optimizer
+        else f"{evidence.first_name(params)}.grad = None"
+    )
+    places = [(single, "above"), (step.site, "below")]
     yield Observation(
         f"{quoting.quote(step.site, 'a step')} applies an old gradient to {summary(names)} "
         "a second time",
@@ -38,6 +48,7 @@ def applied_again(step: Step, evidence: Evidence) -> Iterator[Observation]:
         names=names,
         why="Backward adds to `.grad`, and a step leaves it as it is.",
         fix=f"{clear} between each step and the next backward.",
+        edits=[Edit("insert", *place, clearing) for place in places],
         roots=recent[-1].roots() if recent else [],
         marks=sampled(params, "never cleared"),
     )

@@ -1,5 +1,6 @@
 """Backward walks into a graph that an earlier backward pass has freed."""
 
+from ..analysis.edits import for_carried_graph, for_shared_graph
 from ..analysis.failure import Failure
 from ..analysis.freed_graphs import Reuse, find_reuse
 from ..analysis.live_graphs import holders
@@ -68,6 +69,7 @@ def _carried_over(failure: Failure, reuse: Reuse) -> Observation:
         names=[reuse.name],
         why=_WHY,
         fix=fix,
+        edits=for_carried_graph(failure, reuse, holder),
         note=f"{_RETAIN} {harm}",
         lesson=_BEFORE_THE_LOOP if once else "",
         roots=failure.roots,
@@ -110,6 +112,7 @@ def _shared(failure: Failure, reuse: Reuse) -> Observation:
         names=[reuse.name],
         why=f"{_WHY} It follows the graph, whatever the optimizers hold.",
         fix=fix,
+        edits=for_shared_graph(failure, reuse),
         note=note,
         lesson="03_retain_graph_disjoint_optimizers#graph-freed: two losses share one graph",
         roots=failure.roots,

@@ -1,6 +1,7 @@
 """A variable holds the graphs of more and more iterations, or of a whole evaluation."""
 
 import gc
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
@@ -19,6 +20,7 @@ from ..compat.nodes import (
 )
 from ..graph.nodes import leaves, walk
 from ..source import search
+from ..source.edits import Edit
 from .framework.rule import Rule
 
 RULE = Rule(
@@ -90,6 +92,7 @@ def _growing(evidence: Evidence, marked: Marked, holder: str, total: Tensor | No
         if unused
         else "A tensor with a history holds on to all of it, so memory grows with each step.",
         fix="Keep `.detach()` of the tensor, or `.item()` of a single number.",
+        edits=_edits(evidence, cause, holder),
         wait=Wait(certain, at_end=1, gap=64),
         count=marked.peak,
         holds=holds,
@@ -113,6 +116,7 @@ def kept_from_an_evaluation(_: None, evidence: Evidence) -> Iterator[Observation
                 names=[holder],
                 why="`eval()` does not stop autograd, so each result holds all of its activations.",
                 fix="Evaluate under `torch.no_grad()`.",
+                edits=_edits(evidence, _storing(evidence, holder), holder),
                 wait=Wait(16, at_end=1),
                 holds=_no_backward_through(held),
             )
@@ -131,6 +135,15 @@ def _no_backward_through(results: list[Tensor]) -> Callable[[], bool]:
     for node in filter(None, map(tip, results[:MANY])):
         node.register_prehook(lambda _: passes.append(None))
     return lambda: not passes
+
+
+def _edits(evidence: Evidence, storing: Role, holder: str) -> list[Edit]:
+    values, site = ["{x}.item()", "{x}.detach()"], storing[0]
+    for kept in holders(evidence.names)[holder][-1:]:
+        values = values[kept.numel() > 1 :]
+        if key := re.search(r"\]\[('\w+')\]$", evidence.names.of(kept) or ""):  # A dict's entry.
+            values = [f"{{**{{x}}, {key[1]}: {{x}}[{key[1]}].detach()}}"]
+    return [Edit("wrap", site, value, -1) for value in values]
 
 
 def _storing(evidence: Evidence, holder: str) -> Role:

@@ -5,6 +5,7 @@ from ..analysis.observation import (
     Observation,
     ticked,
 )
+from ..source.edits import Edit
 from .framework.rule import Rule
 
 RULE = Rule("inference-tensor", "09_cut_graphs#inference-tensor: training on cached features")
@@ -27,5 +28,6 @@ def inference_tensor(failure: Failure) -> Observation:
         why="Such a tensor has no version counter, so autograd can neither save nor update it.",
         fix="Use `torch.no_grad()` for results that training will reuse, or `.clone()` the tensor "
         "outside the block.",
+        edits=[Edit("rename", op and op.detail.switch, "inference_mode", "no_grad")],
         sought="its making",
     )

@@ -2,6 +2,7 @@
 
 from torch import nn
 
+from ..analysis.edits import for_write
 from ..analysis.failure import Failure
 from ..analysis.observation import (
     Observation,
@@ -10,6 +11,7 @@ from ..analysis.observation import (
 from ..compat.tensors import base_of
 from ..graph.nodes import leaves
 from ..source import quoting, variables
+from ..source.edits import Edit
 from .framework.rule import Rule
 
 RULE = Rule("leaf-in-place", "07_inplace_writes#leaf-in-place: changing a parameter by hand")
@@ -29,6 +31,14 @@ def leaf_in_place(failure: Failure) -> Observation:
         fix = "Set or update its values under `torch.no_grad()`. To compute with it, use a clone."
     elif variables.called(failure.site) and not variables.called(failure.site).endswith("_"):
         fix = "Pass a `.clone()` of it, or drop `inplace=True` or `out=` from what it goes into."
+    edits = [Edit("without_grad", failure.site)]
+    # Without grad, a computed value would lose its history, and a forward pass change the weights.
+    computed = any(t.requires_grad and base_of(t) is not leaf for t in failure.operands)
+    if computed or variables.function_at(failure.site) == "forward":
+        made = trace.made_at(leaf) if computed and not isinstance(leaf, nn.Parameter) else None
+        edits = [Edit("keyword", made, "", "requires_grad"), *for_write(failure.site)]
+    if variables.called(failure.site)[-1:] not in ("", "_"):  # A layer or a function writes.
+        edits = [Edit("wrap_uses", failure.site, "{x}.clone()", name)]
     return Observation(
         f"{quoting.quote(failure.site, 'an in-place operation')} writes into "
         f"{ticked(name, 'a tensor')}, a leaf that requires grad",
@@ -38,6 +48,7 @@ def leaf_in_place(failure: Failure) -> Observation:
         why="A leaf is where gradients end. A recorded write would make it the result of an "
         "operation, so PyTorch refuses.",
         fix=fix,
+        edits=edits,
     )
 
 
@@ -54,6 +65,7 @@ def leaf_moved(failure: Failure) -> Observation:
         names=failure.named(moved),
         why="The graph still ends at this tensor, which is now the result of an operation.",
         fix="Put the new value in a new tensor: `x = x + y`, not `x.add_(y)` or `x[i] = y`.",
+        edits=for_write(writing[0]),
         sought="the write",
         roots=failure.roots,
         marks=[(tensor, writing) for tensor in moved[:1]],

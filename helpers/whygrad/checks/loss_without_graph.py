@@ -1,10 +1,9 @@
 """Backward is called on a loss that has no graph."""
 
-import re
-
 from torch import Tensor, nn
 
-from ..analysis.cuts import Cut, find_cuts, pictured, through_numbers
+from ..analysis.cuts import Cut, behind_targets, find_cuts, pictured, through_numbers
+from ..analysis.edits import for_cut
 from ..analysis.failure import Failure
 from ..analysis.names import summary
 from ..analysis.observation import (
@@ -31,7 +30,7 @@ def no_grad_path(failure: Failure) -> Observation:
         return _never_had_one(failure, roots)
     cuts = _rebinding(failure, cuts) or cuts
     switch = None if starts[0] is None else trace.ops[starts[0]].detail.switch
-    targets = _behind_targets(trace, starts)
+    targets = behind_targets(trace, starts)
 
     def rank(cut: Cut) -> tuple[int, ...]:
         # Where the loss itself ran without grad, that alone is fatal. Elsewhere, a block
@@ -50,6 +49,7 @@ def no_grad_path(failure: Failure) -> Observation:
         names=[*failure.named(roots), cut.hidden(failure)],
         why=cut.why(trace),
         fix=cut.fix,
+        edits=for_cut(failure, cut),
         note=_SILENCER,
         roots=roots,
         cuts=pictured(failure, cut, roots, trained),
@@ -123,13 +123,3 @@ def _rebinding(failure: Failure, cuts: list[Cut]) -> list[Cut]:
     later = [cut for cut in cuts if earlier and cut.index > max(earlier)]
     updates = [cut for cut in later if cut.how in ("detach", "no-grad") and cut.cost < GUESS]
     return [cut._replace(how="rebound", site=ops[cut.index].site) for cut in updates[:1]]
-
-
-def _behind_targets(trace: Trace, starts: list[int | None]) -> set[int]:
-    """What went only into the second argument of a loss function, which is meant to be constant."""
-    losses = [
-        i for i in trace.origins(starts) if re.search("loss|entropy|kl_div", trace.ops[i].name)
-    ]
-    predictions = trace.origins(trace.links[i][0].parent for i in losses if trace.links[i])
-    targets = trace.origins(link.parent for i in losses for link in trace.links[i][1:])
-    return targets.keys() - predictions.keys()

@@ -10,6 +10,7 @@ from ..compat.nodes import (
     output_shapes,
 )
 from ..graph import calls
+from ..source.edits import Edit
 from .framework.rule import Rule
 
 RULE = Rule("non-scalar-backward", "09_cut_graphs#non-scalar-backward: one loss for each sample")
@@ -28,6 +29,7 @@ def non_scalar_backward(failure: Failure) -> Observation:
         why="A gradient is the slope of one number. PyTorch will not guess how to combine several.",
         fix="Reduce it with `.mean()` or `.sum()`. For a derivative per element, pass "
         "`torch.ones_like(output)` as the gradient.",
+        edits=[Edit("wrap", making[0], "{x}.mean()")] if failure.record.optimizers else [],
         sought="its making",
         roots=roots,
     )

@@ -6,6 +6,7 @@ from ..analysis.observation import (
     ticked,
 )
 from ..source import search, variables
+from ..source.edits import Edit
 from .framework.rule import Rule
 
 RULE = Rule(
@@ -42,5 +43,6 @@ def not_a_leaf(failure: Failure) -> Observation:
         names=failure.named([tensor]),
         why="What is computed from a tensor that requires grad, even by `.to()`, is not a leaf.",
         fix=fix,
+        edits=[Edit("wrap", making[0], "{x}.detach().requires_grad_()")] * (use == "optimized"),
         sought="that operation",
     )

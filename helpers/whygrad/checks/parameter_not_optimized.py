@@ -8,7 +8,7 @@ from functools import cached_property
 from torch import Tensor, nn
 
 from ..analysis.evidence import Evidence
-from ..analysis.left_out import left_out, name_of
+from ..analysis.left_out import edits_for, left_out, name_of
 from ..analysis.observation import (
     LONG,
     Observation,
@@ -85,6 +85,7 @@ def not_optimized(step: Step, evidence: Evidence) -> Iterator[Observation]:
         why, fix, wait = REASONS[reason]
         seen = left_out(step, evidence, found, _roles(step, evidence, reason, found[0]), why, fix)
         holds = evidence.account.gradients.stay_left_out(found)
+        seen.edits = edits_for(step, evidence, reason, seen)
         yield replace(seen, wait=wait, count=2, about=found, holds=holds)
 
 

@@ -8,7 +8,8 @@ from ..analysis.training import Backward
 from ..compat.nodes import Node, saved_option
 from ..graph.calls import words
 from ..graph.nodes import op_name
-from ..source import quoting
+from ..source import quoting, search
+from ..source.edits import Edit
 from .framework.rule import Rule
 
 RULE = Rule(
@@ -34,9 +35,15 @@ def squashed_twice(backward: Backward, evidence: Evidence) -> Iterator[Observati
         wanted = "logits"
         why = "Squashed twice, they give a weak gradient and a loss with a floor."
         fix = f"Pass the raw scores, and apply the {kind} only to show predictions."
+        effect = "Whatever else takes that result gets other values too."
+        layers = search.layers(kind, evidence.files())
+        edits = [Edit("bypass", site, kind, effect=effect)]
+        edits += [Edit("wrap", at, "torch.nn.Identity()", effect=effect) for at in layers]
         if op_name(node) in _PICKS or op_name(node) == "mul":
             wanted, why = "log-probabilities", "It takes no logarithm, so this is another loss."
             fix = "Use `log_softmax` here."
+            edits = [Edit("rename", site, kind, "log_softmax", effect=effect)]
+            edits += [Edit("rename", at, "Softmax", "LogSoftmax", effect=effect) for at in layers]
         yield Observation(
             f"{quoting.quote(taker, 'the loss')} takes {wanted}, and is given a {kind}'s result",
             making if site else taking,
@@ -44,6 +51,7 @@ def squashed_twice(backward: Backward, evidence: Evidence) -> Iterator[Observati
             names=[evidence.variable(evidence.trace.op_of(first))],
             why=why,
             fix=fix,
+            edits=edits,
             roots=backward.roots(),
             marks=[(first, making), (node, taking)],
         )

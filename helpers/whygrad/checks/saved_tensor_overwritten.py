@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from ..analysis.edits import for_early_step, for_write
 from ..analysis.failure import Failure
 from ..analysis.observation import (
     Observation,
@@ -18,6 +19,7 @@ from ..compat.nodes import (
 from ..compat.tensors import base_of, version_of
 from ..graph.nodes import leaves, op_name
 from ..source import quoting, search, variables
+from ..source.edits import Edit
 from .framework.rule import Rule
 
 RULE = Rule("modified-in-place", "07_inplace_writes#modified-in-place: a step overwrites a weight")
@@ -54,6 +56,12 @@ def modified_in_place(failure: Failure) -> Observation:
     related = [saving, failure.needing]
     why = f"Backward through {reader} reads the values that the forward pass used."
     note = "`retain_graph=True` won't help; it copies nothing."
+    # An object may hold what a plain variable writes into, and it would miss a new tensor.
+    is_state = "." in (name or "") and "." not in (variables.overwritten(site) or ".")
+    edits = [
+        *for_write(None if is_state else site),
+        Edit("wrap_uses", saving[0], "{x}.clone()", name),
+    ]
     if write is None or op is None:
         fix, note = "Write to a copy, or after the backward pass.", ""
     elif saver is not None and _was_retained(failure, saver, write):
@@ -62,11 +70,13 @@ def modified_in_place(failure: Failure) -> Observation:
             "from one iteration to the next."
         )
         note = "Remove `retain_graph=True`: it keeps a graph that was built on the old values."
+        edits = [Edit("keyword", failure.site, "", "retain_graph")]
     elif op.name == "step":
         why = f"The gradient of {loss} passes through these weights, as they were when it was made."
         if (made := trace.made_at(failure.roots[0])) and not made.same_line(saving[0]):
             related.append((made, "the loss is made here"))
         fix = f"Run the forward pass for {loss} after the step, or its backward before it."
+        edits = for_early_step(site, failure.site)
         note += (
             " Stepping through `.data` or with `fused=True` hides the error: the gradient is wrong."
         )
@@ -74,6 +84,9 @@ def modified_in_place(failure: Failure) -> Observation:
         fix = _out_of_place(op.name)
         layer = search.inplace_layer(op.name, failure.files())
         related.append((layer, "probably this layer"))
+        edits += [
+            Edit("out_of_place", at) for at in search.inplace_layers(op.name, failure.files())
+        ]
     tensor = ticked(name, f"a tensor that {reader} saved")
     needer = "backward" if tensor == loss else loss
     return Observation(
@@ -83,6 +96,7 @@ def modified_in_place(failure: Failure) -> Observation:
         names=[name],
         why=why,
         fix=fix,
+        edits=edits,
         note=note,
         lesson=_BY_AN_OP if op and op.name != "step" else "",
         sought="the write",

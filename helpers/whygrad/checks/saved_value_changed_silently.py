@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from ..analysis.edits import for_early_step, for_write
 from ..analysis.evidence import Evidence
 from ..analysis.names import summary
 from ..analysis.observation import (
@@ -26,6 +27,7 @@ from ..graph.nodes import node_of
 from ..record.history import COMPILED, made_before
 from ..record.probes import Snapshot, readable
 from ..source import quoting, variables
+from ..source.edits import Edit
 from ..source.sites import Site
 from .framework.rule import Rule
 
@@ -81,6 +83,7 @@ def changed_silently(backward: Backward, evidence: Evidence) -> Iterator[Observa
         writer = "NumPy code" if spot == "numpy" else quoting.quote(site, "a write")
         writing = (site, "shared with NumPy here" if spot == "numpy" else "overwritten here")
         saving = (evidence.site_of(node), "saved here")
+        own = {"numpy": [Edit("wrap", site, "{x}.clone()")], "ctx": for_write(site)}
         yield Observation(
             f"{writer} changed {summary(names, 'a saved tensor')} while "
             f"{evidence.loss(roots)} still needed the old values, so its gradient is wrong",
@@ -89,6 +92,7 @@ def changed_silently(backward: Backward, evidence: Evidence) -> Iterator[Observa
             names=names,
             why=BLIND_SPOTS[spot][0] + " Backward mixes old activations with new values.",
             fix=BLIND_SPOTS[spot][1],
+            edits=own.get(spot) or for_early_step(site, op.site),
             roots=roots,
             marks=[(node, saving), (node, writing)],
         )

@@ -5,6 +5,8 @@ from ..analysis.observation import Observation
 from ..compat.failures import at_work
 from ..graph import calls
 from ..record.history import parameters_of
+from ..source import variables
+from ..source.edits import Edit
 from .framework.rule import Rule
 
 RULE = Rule(
@@ -41,4 +43,6 @@ def out_of_order(failure: Failure) -> Observation:
         cause = before if went_on else called
     why = "A scaler goes round: `scale`, backward, `unscale_` at most once, `step`, `update`."
     related = [role for role in (before, called) if role[0] != cause[0]]
-    return Observation(message, cause, related, why=why, fix=fix)
+    update_after = Edit("insert", before[0], "below", f"{variables.operand(before[0])}.update()")
+    edits = [update_after if went_on else Edit("move", failure.site, "above", before[0])]
+    return Observation(message, cause, related, why=why, fix=fix, edits=edits if step else [])

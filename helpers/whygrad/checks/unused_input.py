@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.autograd.graph import get_gradient_edge
 
 from ..analysis.cuts import Cut, find_cuts, pictured
+from ..analysis.edits import for_cut
 from ..analysis.failure import Failure
 from ..analysis.names import summary
 from ..analysis.observation import (
@@ -63,6 +64,7 @@ def unused_input(failure: Failure) -> Observation:
         names=names,
         why="\n".join(_whose(groups[reason], len(names)) + reason.text for reason in reasons),
         fix=" ".join(dict.fromkeys(reason.fix for reason in reasons)),
+        edits=for_cut(failure, cut) if cut else [],
         note=note,
         roots=failure.roots,
         marks=[] if cut else sampled(usage.unused, "not used"),

@@ -1,5 +1,6 @@
 """A view that autograd cannot follow through a write is written."""
 
+from ..analysis.edits import for_write
 from ..analysis.failure import Failure
 from ..analysis.observation import (
     Observation,
@@ -39,5 +40,6 @@ def view_in_place(failure: Failure) -> Observation:
         names=[name],
         why=why,
         fix="Use the out-of-place form of the operation, or `.clone()` the view first.",
+        edits=for_write(site),
         sought="the write",
     )

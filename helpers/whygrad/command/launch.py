@@ -58,14 +58,15 @@ def script(name: str) -> Callable[[], object]:
     if os.path.isdir(path) or (os.path.isfile(path) and zipfile.is_zipfile(path)):
         return lambda: runpy.run_path(path, run_name="__main__")
     try:
-        source = Path(path).read_bytes()  # `compile` heeds a BOM and a coding line.
+        Path(path).read_bytes()
     except OSError as error:
         raise Refusal(f"cannot open {name}: {error.strerror}") from None
 
     def start() -> None:
         main = sys.modules["__main__"] = ModuleType("__main__")  # Pickle looks classes up here.
         vars(main).update(__file__=path, __cached__=None, __builtins__=sys.modules["builtins"])
-        main.__loader__ = SourceFileLoader("__main__", path)
+        main.__loader__ = loader = SourceFileLoader("__main__", path)
+        source = loader.get_data(path)  # `compile` heeds a BOM and a coding line.
         _lead_path_with(os.path.dirname(os.path.realpath(path)))
         exec(compile(source, path, "exec", dont_inherit=True), vars(main))
 

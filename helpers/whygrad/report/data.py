@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..pictures.outline import Outline
+from ..source.edits import Edit
 from ..source.quoting import Place
 
 
@@ -25,3 +26,5 @@ class FindingData:
     heading: str = ""  # of the section of `lesson` that teaches this
     step: int | None = None  # the optimizer step at which it was first seen, counted from 1
     ranks: tuple[int, ...] = ()  # all that made the mistake, where `whygrad run` merged theirs
+    edits: tuple[Edit, ...] = field(default=(), repr=False, compare=False)
+    edit: str = field(default="", compare=False)  # an untried diff, of the first of those that fits

@@ -1,6 +1,6 @@
 """Findings as HTML. Only inline styles, since an untrusted notebook strips the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from html import escape
 from os.path import isfile
@@ -19,11 +19,6 @@ CODE = f"{EXCERPT};padding:6px;border:1px solid #7f8a9a"
 
 def finding_html(finding: FindingData, lesson_at: str = "") -> str:
     """`lesson_at` is the lesson's address, where the page holds it."""
-    lines = [
-        f'<span style="{_style(style)}">{escape(line)}</span>'
-        for line, style in text.excerpt_lines(finding)
-    ]
-    excerpt = "\n".join(lines)
     rows = [(label, prose(body)) for label, body in text.explanations(finding)]
     colour = COLOURS[finding.severity]
     return (
@@ -31,8 +26,9 @@ def finding_html(finding: FindingData, lesson_at: str = "") -> str:
         'padding:2px 12px;margin:8px 0">'
         f'<p><b style="color:{colour}">{escape(text.title(finding))}</b>: '
         f"{prose(finding.message)}</p>"
-        + (f'<pre style="{EXCERPT}">{excerpt}</pre>' if lines else "")
+        + _code(text.excerpt_lines(finding))
         + "".join(f'<p style="margin:4px 0"><b>{label}:</b> {body}</p>' for label, body in rows)
+        + _code(text.edit_lines(finding))
         + f'<div style="margin:4px 0">{_see(finding, lesson_at)}</div>'
         + _picture(finding)
         + "</div>"
@@ -69,6 +65,11 @@ def _see(finding: FindingData, address: str) -> str:
     body = lesson_html(finding.lesson, finding.heading)
     body += f"<p>{prose(f'`whygrad notebooks lessons` copies out all of {notebook}.')}</p>"
     return f"<details><summary><b>see:</b> <u>{name}</u></summary>{body}</details>"
+
+
+def _code(lines: Iterable[tuple[str, str]]) -> str:
+    body = "\n".join(f'<span style="{_style(how)}">{escape(line)}</span>' for line, how in lines)
+    return body and f'<pre style="{EXCERPT}">{body}</pre>'
 
 
 def _picture(finding: FindingData) -> str:

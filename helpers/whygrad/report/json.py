@@ -29,6 +29,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "related": related,
         "why": finding.why,
         "fix": finding.fix,
+        "edit": {"diff": finding.edit, "tried": False} if finding.edit else None,
         "note": finding.note,
         "count": finding.count,
         "step": finding.step,

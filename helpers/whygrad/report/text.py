@@ -18,15 +18,23 @@ def finding_text(finding: FindingData, colour: bool = False) -> str:
     def paint(text: str, style: str) -> str:
         return f"\x1b[{ANSI[style]}m{text}\x1b[0m" if colour and style else text
 
-    heading = _fill(f"{title(finding)}: {finding.message}", 0)
+    heading = fill(f"{title(finding)}: {finding.message}", 0)
     parts = [heading.replace(title(finding), paint(title(finding), finding.severity), 1)]
     if excerpt := [paint(line, style) for line, style in excerpt_lines(finding)]:
         parts.append("\n".join(excerpt))
     notes = [
-        paint(f"{label}:".ljust(6), "label") + _fill(text, 6)[6:]
+        paint(f"{label}:".ljust(6), "label") + fill(text, 6)[6:]
         for label, text in [*explanations(finding), ("see", f"whygrad lesson {finding.kind}")]
     ]
-    return "\n\n".join([*parts, "\n".join(notes)])
+    diff = "\n".join(paint(line, style) for line, style in edit_lines(finding))
+    return "\n\n".join(filter(None, [*parts, "\n".join(notes), diff]))
+
+
+def edit_lines(finding: FindingData) -> Iterator[tuple[str, str]]:
+    if finding.edit:
+        yield "edit: not yet tried (`whygrad fix SCRIPT` tries it)", "label"
+    for line in finding.edit.splitlines():
+        yield f"  {_printable(line)}", {"-": "cause", "+": "related"}.get(line[:1], "")
 
 
 def title(finding: FindingData) -> str:
@@ -87,7 +95,7 @@ def _printable(text: str) -> str:
     return "".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
 
 
-def _fill(text: str, indent: int) -> str:
+def fill(text: str, indent: int) -> str:
     wrapper = textwrap.TextWrapper(WIDTH, " " * indent, " " * indent)
     wrapper.break_long_words = wrapper.break_on_hyphens = False
     return "\n".join(wrapper.fill(_printable(line)) for line in text.split("\n"))

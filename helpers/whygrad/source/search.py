@@ -13,13 +13,23 @@ _HARMLESS = re.compile(r"\.item\(\)|\.detach\(\)|float\(|deque\(")
 
 def inplace_layer(op: str, files: Iterable[str]) -> Site | None:
     """Where the layer that runs `op` in place is made, if only one line makes such a layer."""
-    found = []
-    for node, site in _nodes(files):
-        if isinstance(node, ast.Call) and re.search(r"[(=]True\)$", ast.unparse(node)):
-            layer = ast.unparse(node.func).rpartition(".")[2]
-            if not layer.islower() and layer.lower() == op.replace("_", ""):
-                found.append(site)
-    return found[0] if len(found) == 1 else None
+    return found[0] if len(found := inplace_layers(op, files)) == 1 else None
+
+
+def inplace_layers(op: str, files: Iterable[str]) -> list[Site]:
+    name = "dropout" if op == "mul" else op.replace("_", "")  # Autograd knows it as a product.
+    return layers(name, files, r"[ (=]True\)$|inplace=(?!False)")
+
+
+def layers(name: str, files: Iterable[str], pattern: str = "") -> list[Site]:
+    """Where a class is called whose name, in lower case, is `name`."""
+    calls = (
+        (n, ast.unparse(n.func).split(".")[-1], at)
+        for n, at in _nodes(files)
+        if isinstance(n, ast.Call)
+    )
+    named = ((n, at) for n, called, at in calls if called != called.lower() == name)
+    return [site for node, site in named if re.search(pattern, ast.unparse(node))]
 
 
 def stores_into(holder: str, files: Iterable[str], is_item: bool) -> Site | None:

@@ -20,6 +20,9 @@ class File(str):
     code: CodeType | None  # None if a tool has rewritten it, so that no text would compile to it
     texts: list[list[str]]
 
+    def __reduce__(self) -> Any:
+        return str, (str(self),)
+
     @cached_property
     def lines(self) -> list[str]:
         if self.code is None:

@@ -1,0 +1,94 @@
+"""The edits that several rules offer. Each list has the recommended one first."""
+
+import re
+
+from ..compat.tensors import storage_of
+from ..graph.calls import ADDITIONS
+from ..source import variables
+from ..source.edits import Edit
+from ..source.sites import Site
+from .cuts import Cut, behind_targets
+from .evidence import Evidence
+from .failure import Failure
+from .freed_graphs import Reuse
+from .trace import tokens_of
+from .training import Step
+
+
+def for_cut(evidence: Evidence, cut: Cut) -> list[Edit]:
+    """None for the cut of a target or of `x + (y - x).detach()`: the gradient would be wrong."""
+    trace, ops, site = evidence.trace, evidence.trace.ops, cut.site
+    targets = behind_targets(trace, [r for i in trace.passes[-1:] for r in trace.roots_of(i)])
+    fixed = {at for i in targets if ops[i].tracked for at in (ops[i].site, ops[i].detail.switch)}
+    parts = {k.parent for k in trace.links[cut.link.parent]} - {None} if cut.link.parent else ()
+    sums = (trace.links[i] for i in trace.consumers[cut.index] if ops[i].name in ADDITIONS)
+    meant = site in fixed or any(k.carries and k.parent in parts for each in sums for k in each)
+    return {
+        "detach": [] if meant else [Edit("bypass", site)],
+        "number": [Edit("bypass", site)],
+        "rewrap": [Edit("bypass", site), Edit("rename", site, "tensor", "stack")],
+        "no-grad": [] if meant else [Edit("remove", site)],
+        "switch": [Edit("remove", site)],
+        "sample": [Edit("rename", site, "sample", "rsample")],
+        "state-dict": [Edit("keyword", site, "keep_vars=True")],
+        "function": [Edit("keyword", site, "use_reentrant=False")],
+        "first-order": [Edit("keyword", site, "create_graph=True", "retain_graph")],
+    }.get(cut.how if ops[cut.index].name != "backward" else "", [])
+
+
+def for_write(site: Site | None) -> list[Edit]:
+    clone = Edit("clone_before", site, variables.overwritten(site))
+    return [Edit("out_of_place", site), clone, Edit("out_of_place", site, True)]
+
+
+def for_early_step(step: Site | None, backward: Site | None) -> list[Edit]:
+    """The record cannot tell which statement a layer ran under, so take in one more at a time."""
+    new, old = "The loss sees the updated weights.", "The loss sees the weights before the step."
+    edits = [Edit("recompute", step, backward, depth, effect=new) for depth in range(1, 5)]
+    return [*edits, Edit("move", step, "below", backward, effect=old)]
+
+
+def for_carried_graph(failure: Failure, reuse: Reuse, holder: str | None) -> list[Edit]:
+    trace, name, made = failure.trace, reuse.name or "", failure.trace.site(reuse.carrier)
+    places, user = [failure.site, failure.site and failure.site.caller], trace.site(reuse.user)
+    trained = trace.dependents(tokens_of(failure.account.due_to_step()))
+    whole = re.sub(r"\[\d+\]$", "", name)
+    moves_on = any(op.site == made for op in trace.ops[reuse.freer :])
+    if failure.record.optimizers and reuse.carrier not in trained:  # It is data to this loss.
+        results = [None if moves_on else made, None if reuse.user in trained else user]
+        edits = [Edit("wrap", site, "{x}.detach()") for site in results]
+        return [Edit("wrap_uses", user, "{x}.detach()", whole or None), *edits]
+    if holder:
+        return [Edit("insert", at, "below", f"{holder}.clear()") for at in places]
+    # Detach only state that moves on. A detached cache would leave what made it untrained.
+    value = f"{name}.detach()" if name == whole else f"type({whole})(x.detach() for x in {whole})"
+    edits = [Edit("insert", at, "below", f"{whole} = {value}") for at in places if moves_on]
+    return [*(Edit("repeat_in_loop", at, name.partition(".")[0]) for at in places), *edits]
+
+
+def for_shared_graph(failure: Failure, reuse: Reuse) -> list[Edit]:
+    trace, first = failure.trace, failure.trace.ops[reuse.freer]
+    if first.name == "autograd.grad":
+        return [Edit("keyword", first.site, "create_graph=True", "retain_graph")]
+    # What the first loss is meant to train shows in the step that follows it.
+    stepped = {s for i in trace.steps if i > reuse.freer for s in trace.ops[i].detail.written}
+    fed = tokens_of(param for param in failure.record.optimized() if storage_of(param) in stepped)
+    edits = [
+        Edit("detach_for", at, reuse.name) for at in (first.site, first.site and first.site.caller)
+    ]
+    return edits if fed and reuse.carrier not in trace.dependents(fed) else []
+
+
+def zero_grad(evidence: Evidence, step: Step) -> str:
+    """The call, with the name that the step's own line has for the optimizer."""
+    known = evidence.names.optimizers.get(id(step.optimizer), ("",))[0].rpartition(".")[2]
+    spelt = (name for name in variables.mentioned(step.site) if name.split(".")[-1] == known)
+    return f"{next(spelt, variables.operand(step.site))}.zero_grad()"
+
+
+def parameters(evidence: Evidence, tokens: set[int]) -> str | None:
+    """An expression for just these parameters, if they are those of one module."""
+    modules = evidence.names.modules.values() if tokens else ()
+    return next(
+        (f"{n}.parameters()" for n, m in modules if tokens_of(m.parameters()) == tokens), None
+    )

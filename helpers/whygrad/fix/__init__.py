@@ -1,0 +1,1 @@
+"""Turn an `Edit` into new source text. Only `patches` can be imported without libcst."""
