@@ -108,6 +108,17 @@ def test_a_straight_through_detach_is_left_alone(tmp_path):
     assert (ended.status, ended.out) == (1, "") and "tried:" not in ended.err
 
 
+def test_state_on_a_model_is_detached_and_the_model_is_not_made_anew(tmp_path):
+    program = """import torch
+model = torch.nn.Linear(2, 2)
+model.state = torch.ones(2)
+for _ in range(4):
+    model.state = model(model.state).tanh()
+    model.state.sum().backward()
+"""
+    assert added(fix(tmp_path, program)) == ["model.state = model.state.detach()"]
+
+
 def test_a_file_that_changed_meanwhile_is_not_overwritten(tmp_path):
     program = STALE + "print('# saved', file=open(__file__, 'a'))\n"
     ended = fix(tmp_path, program, "--write", "train.py", "5")

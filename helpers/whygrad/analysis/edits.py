@@ -63,7 +63,11 @@ def for_carried_graph(failure: Failure, reuse: Reuse, holder: str | None) -> lis
     # Detach only state that moves on. A detached cache would leave what made it untrained.
     value = f"{name}.detach()" if name == whole else f"type({whole})(x.detach() for x in {whole})"
     edits = [Edit("insert", at, "below", f"{whole} = {value}") for at in places if moves_on]
-    return [*(Edit("repeat_in_loop", at, name.partition(".")[0]) for at in places), *edits]
+    # To make anew an object that holds a model, or state, would undo the training.
+    root, trainers = name.partition(".")[0], failure.names.modules | failure.names.optimizers
+    lasts = root in {held.partition(".")[0] for held, _ in trainers.values()}
+    fresh = not lasts and not (moves_on and reuse.stepped and root != name)
+    return [*(Edit("repeat_in_loop", at, root) for at in places if fresh), *edits]
 
 
 def for_shared_graph(failure: Failure, reuse: Reuse) -> list[Edit]:

@@ -47,7 +47,9 @@ def run(words: list[str], steps: int | None, sources: Sources) -> Outcome:
                 os.dup2(os.open(os.devnull, os.O_RDWR), number)
             sys.argv = words
             _supply(sources)
-            off = dict.fromkeys(Settings.__annotations__.keys() - {"files", "first_process"}, False)
+            off: Any = dict.fromkeys(
+                Settings.__annotations__.keys() - {"files", "first_process"}, False
+            )
             settings = Settings(files, **off | {"ignore": [], "steps": steps})
             sys.exit(Trial(settings, Journal()).program(start))
         try:
