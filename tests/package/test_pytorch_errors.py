@@ -39,7 +39,8 @@ def test_unwatched(entry):
     with pytest.raises(Exception, match=entry.message) as raised:
         run(entry)
     findings = explain(raised.value).findings
-    assert [finding.kind for finding in findings] == [entry.kind] * (entry.kind is not None)
+    expected = [entry.kind] if entry.kind and not entry.needs_record else []
+    assert [finding.kind for finding in findings] == expected
     for finding in findings:
         if finding.cause is None:
             assert "whygrad.watch()" in finding.note

@@ -73,8 +73,10 @@ class Failure(Evidence):
 
     @property
     def gradient_owners(self) -> list[Tensor]:
-        """The tensors whose `.grad` the failed line reads."""
-        names = variables.mentioned(self.site)
+        """The tensors whose `.grad` the failed line reads, or takes from a variable."""
+        names, missing = variables.mentioned(self.site), self.record.missing
+        if missing and variables.assigned(missing[1]) in names:
+            return tensors_in([missing[0]()])
         return self._tensors_called([name for name in names if f"{name}.grad" in names])
 
     def _tensors_called(self, names: list[str]) -> list[Tensor]:

@@ -3,7 +3,7 @@
 from ..analysis.failure import Failure
 from ..analysis.observation import Observation
 from ..compat.failures import at_work, first_difference
-from ..compat.nodes import is_reentrant_checkpoint, sequence_of
+from ..compat.nodes import is_reentrant_checkpoint
 from ..graph.nodes import op_name
 from .framework.rule import Rule
 
@@ -22,12 +22,10 @@ def cannot_recompute(failure: Failure) -> Observation | None:
         "Pass what varies as an argument, and change nothing else until backward has run."
     )
     differing = (failure.site, "fails here")
-    if at_work(failure.frames, "checkpoint slot") is not None:
-        node, saved, again = first_difference(failure.frames, failure.nodes)
-        begun = failure.record.checkpoints
-        start = max((number for number in begun if number <= sequence_of(node)), default=None)
-        call = None if start is None else begun[start].site
-        if saved and node and "utils.checkpoint" in failure.text:
+    if (region := at_work(failure.frames, "checkpoint")) is not None:
+        node, saved, again = first_difference(region, failure.nodes)
+        call = begun.site if (begun := failure.record.checkpoints.get(id(region))) else None
+        if node and "utils.checkpoint" in failure.text:
             key = next(key for key in saved if not again or saved[key] != again[key])
             now = f"it is {again[key]}" if again else "none is made"
             message += f": `{op_name(node)}` saved a tensor of {key} {saved[key]}, and now {now}"

@@ -12,7 +12,7 @@ from .framework.rule import Rule
 RULE = Rule("dtype-mismatch", "17_mixed_precision_and_clipping#dtype-mismatch: a target from NumPy")
 
 
-@RULE.on_error("same dtype|[Ee]xpected (scalar type|dtype)|should be the same")
+@RULE.on_error("same (dtype|scalar type)|[Ee]xpected (scalar type|dtype)|should be the same")
 def in_custom_backward(failure: Failure) -> Observation | None:
     if (node := at_work(failure.frames, "function node")) is None or failure.in_checkpoint:
         return None

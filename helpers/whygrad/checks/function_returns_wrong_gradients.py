@@ -8,7 +8,7 @@ from ..compat.failures import at_work
 from ..compat.functions import custom_nodes, methods_of
 from ..compat.nodes import output_shapes
 from ..graph.nodes import op_name
-from ..source.definitions import code_of, definition, last_return
+from ..source.definitions import code_of, definition, returning
 from .framework.rule import Rule
 
 RULE = Rule(
@@ -21,12 +21,12 @@ RULE = Rule(
 def wrong_gradients(failure: Failure) -> Observation | None:
     named = (n for n in custom_nodes(failure.nodes) if f" {type(n).__name__} " in failure.text)
     node = next(named, None) or at_work(failure.frames, "function node")
-    forward, backward = map(code_of, methods_of(node))
+    forward, backward, setup = map(code_of, methods_of(node))
     if forward is None or backward is None:
         return None
-    needs = node.needs_input_grad
-    arguments = forward.co_varnames[: forward.co_argcount][-len(needs) :]
-    cause = (last_return(backward) or definition(backward), "returns here")
+    needs, names = node.needs_input_grad, forward.co_varnames[setup is None : forward.co_argcount]
+    arguments = [names[i] if i < len(names) else f"argument {i + 1}" for i in range(len(needs))]
+    cause = (returning(backward) or definition(backward), "returns here")
     problem = failure.text.partition(" returned ")[2]
     fix = f"Return one gradient, or None, for each of ({', '.join(arguments)}), shaped like it."
     if failure.type is TypeError:
@@ -35,7 +35,7 @@ def wrong_gradients(failure: Failure) -> Observation | None:
     elif said := re.search(r"at index (\d+) - (got \[.*?\])", failure.text):
         # PyTorch counts only the arguments that are tensors.
         edges = [(index, *edge) for index, edge in enumerate(node.next_functions) if edge[0]]
-        wanted = [name for name, needed in zip(arguments, needs, strict=False) if needed]
+        wanted = [name for name, needed in zip(arguments, needs, strict=True) if needed]
         for name, (index, child, slot) in zip(wanted, edges, strict=False):
             problem = problem.replace(f"at index {index} -", f"for `{name}`:")
             if said[2] == f"got {list(output_shapes(child)[slot])}":

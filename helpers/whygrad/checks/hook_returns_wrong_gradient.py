@@ -3,7 +3,7 @@
 from ..analysis.failure import Failure
 from ..analysis.observation import Observation, probably
 from ..compat.modules import backward_hooks
-from ..source.definitions import code_of, last_return
+from ..source.definitions import code_of, returning
 from .framework.rule import Rule
 
 RULE = Rule(
@@ -16,13 +16,13 @@ RULE = Rule(
 def wrong_gradient(failure: Failure) -> Observation:
     hooks = [hook for _, each in failure.names.modules.values() for hook in backward_hooks(each)]
     codes = dict.fromkeys([*failure.record.hooks, *map(code_of, hooks)])
-    returning = [code for code in codes if code and last_return(code)]
+    answering = [code for code in codes if code and returning(code)]
     # PyTorch does not always give the hook's name.
-    suspects = [code for code in returning if f"'{code.co_name}'" in failure.text] or returning
+    suspects = [code for code in answering if f"'{code.co_name}'" in failure.text] or answering
     code = suspects[-1] if suspects else None
     return Observation(
         f"a hook returns what cannot replace the gradient: {failure.text}",
-        (last_return(code), f"{probably(len(suspects) > 1)}returned here"),
+        (returning(code), f"{probably(len(suspects) > 1)}returned here"),
         [(failure.record.hooks.get(code), "registered here")],
         why="Whatever a hook returns replaces the gradient, or a module's tuple `grad_input`.",
         fix="To look, return nothing. To change it, keep the number, shape and dtype of tensors.",

@@ -2,9 +2,7 @@
 
 from ..analysis.failure import Failure
 from ..analysis.names import summary
-from ..analysis.observation import (
-    Observation,
-)
+from ..analysis.observation import Observation
 from .framework.rule import Rule
 
 RULE = Rule("no-grad-path", "09_cut_graphs#no-grad-path: the loss has no history")

@@ -6,10 +6,7 @@ from ..analysis.cuts import Cut, behind_targets, find_cuts, pictured, through_nu
 from ..analysis.edits import for_cut
 from ..analysis.failure import Failure
 from ..analysis.names import summary
-from ..analysis.observation import (
-    Observation,
-    probably,
-)
+from ..analysis.observation import Observation, probably
 from ..analysis.trace import GUESS, Trace, tokens_of
 from ..compat.frames import ENGINE
 from ..graph import calls

@@ -4,7 +4,7 @@ from ..analysis.failure import Failure
 from ..analysis.observation import Observation, ticked
 from ..compat.failures import at_work
 from ..graph.objects import stored_tensors
-from ..source.definitions import code_of, last_return
+from ..source.definitions import code_of, returning
 from .framework.rule import Rule
 
 RULE = Rule("needs-detach", "09_cut_graphs#needs-detach: where a cut is right")
@@ -19,7 +19,7 @@ def needs_detach(failure: Failure) -> Observation:
     name, making = failure.name(tensor), (failure.trace.made_at(tensor), "requires grad from here")
     if batched and tensor is None:
         fetch = getattr(getattr(dataset, "dataset", dataset), "__getitem__", None)
-        making = (last_return(code_of(fetch)), "returned with a graph here")
+        making = (returning(code_of(fetch)), "returned with a graph here")
     using = (failure.site, "loaded here" if batched else "converted here")
     use = "be batched by a DataLoader's worker" if batched else "become a NumPy array"
     return Observation(

@@ -1,10 +1,7 @@
 """The result of an operation is optimized, frozen or deep-copied."""
 
 from ..analysis.failure import Failure
-from ..analysis.observation import (
-    Observation,
-    ticked,
-)
+from ..analysis.observation import Observation, ticked
 from ..source import search, variables
 from ..source.edits import Edit
 from .framework.rule import Rule

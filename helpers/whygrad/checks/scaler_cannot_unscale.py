@@ -23,14 +23,14 @@ RULE = Rule(
 def half_weights(failure: Failure) -> Observation:
     params = parameters_of(at_work(failure.frames, "scaled optimizer"))
     halves = [param for param in params if param.dtype == torch.float16 and param.requires_grad]
-    names, tokens = failure.named(halves), tokens_of(halves[:1])
+    names, trace, tokens = failure.named(halves), failure.trace, tokens_of(halves[:1])
     # A module casts a weight with grad off, and puts the result in the old one's place.
-    casts = (op for op in failure.trace.ops if op.detail.dtype == torch.float16)
-    own = (op for op in casts if op.name in ("half", "to", "type") and id(op.inputs[0]) in tokens)
-    origin = next(own, None) or failure.record.created.get(id(halves[0]))
+    casts = [i for i in trace.named("half", "to", "type") if id(trace.ops[i].inputs[0]) in tokens]
+    makers = trace.origins([trace.maker(halves[0]), *casts], copies=True)
+    first = min((i for i in makers if trace.ops[i].detail.dtype == torch.float16), default=None)
     return Observation(
         f"{summary(names)} would be trained in float16, which a GradScaler refuses",
-        (origin.site if origin else None, "float16 from here"),
+        (trace.site(first), "float16 from here"),
         [(failure.site, "unscaled here")],
         names=names,
         why="Unscaled in float16, small gradients would round to zero again.",

@@ -40,7 +40,8 @@ def out_of_order(failure: Failure) -> Observation:
     else:
         message = f"{name} has had its step, and no `scaler.update()` has followed"
         fix = "Unscale before the step. Step each optimizer once, then call `scaler.update()`."
-        cause = before if went_on else called
+        looped = any(op.site and op.site.same_line(failure.site) for op in trace.ops[update + 1 :])
+        cause = before if went_on and looped else called
     why = "A scaler goes round: `scale`, backward, `unscale_` at most once, `step`, `update`."
     related = [role for role in (before, called) if role[0] != cause[0]]
     update_after = Edit("insert", before[0], "below", f"{variables.operand(before[0])}.update()")

@@ -11,9 +11,8 @@ _PLACES = {  # each thing, by the module and the variable that hold it
     "function node": ("torch.autograd.function", "self"),
     "module": ("torch.nn.modules.module", "self"),
     "loader": ("torch.utils.data.dataloader", "self"),
-    "checkpoint": ("torch.utils.checkpoint", "frame"),
-    "checkpoint slot": ("torch.utils.checkpoint", "holder"),
-    "checkpoint pass": ("torch.utils.checkpoint", "gid"),
+    "checkpoint": ("torch.utils.checkpoint", "frame"),  # as it recomputes
+    "new checkpoint": ("torch.utils.checkpoint", "new_frame"),
 }
 
 
@@ -24,12 +23,12 @@ def at_work(frames: list[FrameType], thing: str) -> Any:
     return next((scope[variable] for scope in reversed(scopes) if variable in scope), None)
 
 
-def first_difference(frames: list[FrameType], nodes: list[Node]) -> tuple[Node, Any, Any]:
+def first_difference(region: Any, nodes: list[Node]) -> tuple[Node, Any, Any]:
     """The node whose saved tensor a checkpoint failed to reproduce, and both descriptions of it."""
-    region, task = at_work(frames, "checkpoint"), at_work(frames, "checkpoint pass")
+    task = max(region.recomp_counter, default=None)
     for reference, saved in zip(region.weak_holders, region.x_metadatas, strict=False):
         if (slot := reference()) is not None:
             handle = slot.handles.get(task)
             if (again := handle and region.metadata_fn(region.recomputed[task][handle])) != saved:
                 return packed_by(nodes, slot), saved, again
-    return packed_by(nodes, at_work(frames, "checkpoint slot")), None, None
+    return None, None, None

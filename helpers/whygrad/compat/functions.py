@@ -54,7 +54,8 @@ def custom_nodes(nodes: list[Any]) -> list[Any]:
 
 
 def methods_of(node: Any) -> list[Any]:
-    return [getattr(getattr(node, "_forward_cls", None), x, None) for x in ("forward", "backward")]
+    function = getattr(node, "_forward_cls", None)
+    return [getattr(function, name, None) for name in ("forward", "backward", "setup_context")]
 
 
 def context_tensors(node: Any) -> list[Tensor]:

@@ -2,6 +2,7 @@
 
 from types import FrameType
 from typing import Any
+from weakref import ref
 
 import torch
 from torch import Tensor
@@ -78,6 +79,7 @@ def outputs(
         if OWNERS[frame.f_code.co_filename] is MACHINERY:  # Clearing or clipping.
             return None
         record.tell("gradient_read", args[0])
+        record.missing = (ref(args[0]), record.sites.of(frame)) if result is None else None
     if name == "register_hook":
         record.hooks[code_of(args[1])] = record.sites.of(frame)
     return calls.tensors_in([result]) or ([] if name in calls.ESCAPES else None)

@@ -116,7 +116,8 @@ class Record:
     created: dict[int, Moment] = field(default_factory=dict)  # by id of the Parameter
     rewrites: dict[int, Moment] = field(default_factory=dict)  # by storage; outside autograd
     exposed: dict[int, Moment] = field(default_factory=dict)  # storages behind `.data` or NumPy
-    checkpoints: dict[int, Moment] = field(default_factory=dict)  # by their first node's number
+    checkpoints: dict[int, Moment] = field(default_factory=dict)  # by id of PyTorch's object
+    missing: tuple[Ref, Site | None] | None = None  # the last `.grad` to be read as None
     hooks: dict[Any, Site | None] = field(default_factory=dict)  # on tensors, by their code
     snapshots: deque[Snapshot] = field(default_factory=lambda: deque(maxlen=2048))
     probes: deque[Probe] = field(default_factory=lambda: deque(maxlen=PROBES))

@@ -19,6 +19,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ..compat import modes
+from ..compat.failures import at_work
 from ..compat.frames import COMPILED_ENTRY, COMPILED_EXIT, ENGINE, STEP_ENTRY, STEP_EXIT
 from ..compat.modes import depth_of, mode_stack, never_compile, push_mode, unobserved
 from ..compat.nodes import graph_task, next_sequence
@@ -283,9 +284,9 @@ def _no_sync(recorder: Recorder, frame: FrameType, original: Any, wrapper: Any, 
 
 def _enter_saving_hooks(recorder: Recorder, frame: FrameType, original: Any, hooks: Any, /) -> Any:
     """Nothing else tells where a checkpoint that is not reentrant begins."""
-    if type(hooks).__module__ == "torch.utils.checkpoint" and not recorder.backward_depth:
+    if (region := recorder.safely(at_work, [frame], "new checkpoint")) is not None:
         record, site = recorder.record, recorder.safely(recorder.record.sites.of, frame)
-        record.remember(record.checkpoints, next_sequence(), site, "checkpoint")
+        record.remember(record.checkpoints, id(region), site, "checkpoint")
     return original(hooks)
 
 
@@ -294,6 +295,7 @@ def _swap_tensors(
 ) -> Any:
     """PyTorch refuses to swap a tensor that has weak references, so we let ours go."""
     recorder.record.ring.clear()
+    recorder.record.missing = None
     recorder.tell("release")
     return pausing.call(recorder, False, original, *args, **kwargs)
 

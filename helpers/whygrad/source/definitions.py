@@ -11,7 +11,8 @@ from .sites import MACHINERY, OWNERS, Site, site_at
 
 def code_of(function: Any) -> CodeType | None:
     """None for PyTorch's own."""
-    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
+    function = inspect.unwrap(getattr(function, "func", function))
+    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
     return None if code is None or OWNERS[code.co_filename] is MACHINERY else code
 
 
@@ -21,8 +22,9 @@ def definition(code: CodeType) -> Site:
     return Site(code.co_filename, first + [line.strip()[:1] == "@" for line in lines].index(False))
 
 
-def last_return(code: CodeType | None) -> Site | None:
-    """Where it last returns something other than a plain None."""
+def returning(code: CodeType | None) -> Site | None:
+    """Where it returns something other than a plain None. If that is several places, its `def`."""
     pairs = pairwise(dis.get_instructions(code) if code else ())
     ends = [b.offset for a, b in pairs if b.opname == "RETURN_VALUE" and a.argrepr != "None"]
-    return site_at(code, ends[-1]) if code and ends else None
+    sites = {site_at(code, offset) for offset in ends if code}
+    return definition(code) if code and len(sites) > 1 else next(iter(sites), None)

@@ -19,16 +19,17 @@ class Entry(NamedTuple):
     name: str | None
     says: str  # a part of our message, reason or fix
     related: bool
+    needs_record: bool  # `explain()` alone says nothing
 
 
 PROGRAMS = []
 
 
-def raises(message, kind, name=None, says=""):
+def raises(message, kind, name=None, says="", needs_record=False):
     def add(program):
         label = f"{program.__module__.rpartition('.')[2]}-{program.__name__}"
         related = "# related" in inspect.getsource(program)
-        PROGRAMS.append(Entry(label, program, message, kind, name, says, related))
+        PROGRAMS.append(Entry(label, program, message, kind, name, says, related, needs_record))
         return program
 
     return add

@@ -83,12 +83,12 @@ def one_optimizer_stepped_for_both():
 def critic_steps_twice_for_one_update():
     (actor, actor_optimizer, scaler), (critic, critic_optimizer) = scaled(), trainer()
     scaler.scale(loss_of(critic)).backward()
-    scaler.step(critic_optimizer)  # culprit
+    scaler.step(critic_optimizer)  # related
     critic_optimizer.zero_grad()
     scaler.scale(loss_of(actor)).backward()
     scaler.step(actor_optimizer)
     scaler.scale(loss_of(critic)).backward()
-    scaler.step(critic_optimizer)  # related # unwatched
+    scaler.step(critic_optimizer)  # culprit
 
 
 @raises("is being called after step", SCALER, says="Unscale before the step")
@@ -199,6 +199,24 @@ def model_made_in_half():
     nn.init.normal_(model.weight)
     optimizer, scaler = torch.optim.SGD(model.parameters()), GradScaler("cpu")
     scaler.scale(model(torch.rand(4, 3).half()).float().mean()).backward()
+    scaler.step(optimizer)
+
+
+@raises("unscale FP16 gradients", SCALER, "model.weight")
+def weights_cast_through_data():
+    model, optimizer, scaler = scaled()
+    for param in model.parameters():
+        param.data = param.data.half()  # culprit
+    scaler.scale(model(torch.rand(4, 3).half()).float().mean()).backward()
+    scaler.unscale_(optimizer)
+
+
+@raises("unscale FP16 gradients", SCALER, "latent")
+def half_input_optimized():
+    latent = torch.randn(3, dtype=torch.float16)  # culprit
+    latent.requires_grad_()
+    optimizer, scaler = torch.optim.SGD([latent]), GradScaler("cpu")
+    scaler.scale(latent.float().sum()).backward()
     scaler.step(optimizer)
 
 

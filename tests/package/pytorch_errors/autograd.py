@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, Dataset, TensorDataset, random_split
 
-from . import leaf, loss_of, not_answered, nothing_to_add, raises, trainer
+from . import leaf, loss_of, nothing_to_add, raises, trainer
 
 NONE, WORKER = "NoneType", "don't support automatic differentiation"
 
@@ -142,10 +142,12 @@ def gradient_behind_a_detach():
         param.data -= 0.1 * param.grad  # unwatched
 
 
-@not_answered(NONE)
+@raises(NONE, "not-a-leaf", "batch", needs_record=True)
 def none_kept_in_a_variable():
-    slope = leaf(2).grad
-    slope.sign()
+    batch = leaf(2).unsqueeze(0)  # culprit
+    batch.sum().backward()
+    slope = batch.grad
+    torch.sign(slope)
 
 
 @nothing_to_add(NONE)

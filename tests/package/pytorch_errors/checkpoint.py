@@ -56,6 +56,15 @@ def frozen_between_forward_and_backward():
     loss.backward()
 
 
+@raises("utils.checkpoint", KIND, says="now it is [4]")
+def outer_of_two_differs():
+    def outer(x, cache):
+        cache.append(checkpoint(torch.sin, x, use_reentrant=False))
+        return torch.cat(cache).exp()  # related
+
+    checkpoint(outer, leaf(2), [], use_reentrant=False).sum().backward()  # culprit
+
+
 def masked_twice(reentrant):
     def block(x):
         return (x * state["mask"]).exp()

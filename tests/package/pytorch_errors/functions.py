@@ -39,6 +39,22 @@ def no_none_for_a_number():
     output.sum().backward()
 
 
+@raises("incorrect number of gradients", INVALID, says="each of (x, factor),")
+def one_of_two_returns_and_an_unused_default():
+    class Reverse(Function):
+        @staticmethod
+        def forward(ctx, x, factor, shift=0):
+            return x * factor + shift
+
+        @staticmethod
+        def backward(ctx, grad):  # culprit
+            if grad.any():
+                return -grad
+            return grad, None
+
+    Reverse.apply(leaf(2), 0.5).sum().backward()
+
+
 @raises("different than None at position 2", INVALID, says="(x, factor)")
 def gradient_for_a_number():
     class Reverse(Scale):
@@ -148,6 +164,17 @@ def hook_changes_the_dtype():
     weight, seen = leaf(2), []
     weight.register_hook(lambda grad: grad * torch.ones(2).double())  # culprit
     weight.register_hook(seen.append)
+    weight.sum().backward()
+
+
+@raises("has changed the size of value", INVALID)
+def hook_is_an_object():
+    class Meter:
+        def __call__(self, grad):
+            return grad.sum()  # culprit
+
+    weight = leaf(2)
+    weight.register_hook(Meter())
     weight.sum().backward()
 
 
