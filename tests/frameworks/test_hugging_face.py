@@ -219,6 +219,29 @@ def test_trainer_overwritten_activation(traced):
     traced(program, "modified-in-place", "gate *= 2", "gate", raises="inplace operation")
 
 
+def test_adapter_switched_off_before_a_checkpoint_recomputes(traced):
+    def program():
+        base = llama()
+        model = with_lora(base).train()
+        base.activation_checkpointing_enable({"use_reentrant": False})
+        loss = model(**next(iter(batches(llama)))).loss
+        with model.disable_adapter():
+            loss.backward()
+
+    traced(program, "checkpoint-mismatch", "loss = model(", raises="torch.utils.checkpoint")
+
+
+def test_hessian_through_fused_attention(traced):
+    def program():
+        model = llama()
+        loss = model(**next(iter(batches(llama)))).loss
+        slopes = torch.autograd.grad(loss, list(model.parameters()), create_graph=True)
+        sum(slope.square().sum() for slope in slopes).backward()
+
+    finding = traced(program, "no-derivative", "loss = model(", raises="is not implemented")
+    assert "SDPBackend.MATH" in finding.fix
+
+
 def test_trainer_loss_from_argmax(traced):
     class Counting(hf.Trainer):
         def compute_loss(self, model, inputs, **unused):

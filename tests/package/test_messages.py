@@ -46,6 +46,8 @@ def comparable(text):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("case", SHOWN)
 def test_wording(case, tmp_path, monkeypatch):
+    if case == "key-cache-grows-during-recompute" and torch.__version__ < "2.10":
+        pytest.skip("this PyTorch hides which operation saved a checkpointed tensor")
     script = tmp_path / "train.py"
     script.write_text(re.sub(r" *# culprit.*", "", (BUGS[case] / "broken.py").read_text()))
     monkeypatch.chdir(tmp_path)
