@@ -1,5 +1,6 @@
 """Process groups inside a notebook, on the CPU and the loopback address."""
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -43,8 +44,11 @@ def on_two_ranks(function: Callable[..., Any], *args: Any, **kwargs: Any) -> lis
     ours, theirs = context.Pipe()
     with _meeting_place() as folder:
         other = context.Process(target=second_rank, daemon=True)
+        # Were the fork to collect an earlier group, it would wait for threads that it lacks.
+        gc.freeze()
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             other.start()  # Python warns of any fork in a process with threads, as a kernel is.
+        gc.unfreeze()
         try:
             first = run(0)
             second, error = ours.recv() if ours.poll(PATIENCE) else (None, "no answer")

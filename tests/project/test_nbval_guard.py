@@ -81,6 +81,12 @@ def test_outputs_name_no_folder_of_the_machine_that_saved_them(path):
     assert re.findall(r"\.venv/|site-packages/|/tmp/|ipykernel_\d+", json.dumps(outputs)) == []
 
 
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
+def test_no_timeout_was_saved_as_the_error_that_a_cell_shows(path):
+    outputs = [o for cell in nbformat.read(path, 4).cells for o in cell.get("outputs", [])]
+    assert [output.evalue for output in outputs if "Timed out" in output.get("evalue", "")] == []
+
+
 def test_this_run_compares_the_outputs_of_all_notebooks(pytestconfig):
     assert pytestconfig.option.nbval
     assert not pytestconfig.option.nbval_lax
