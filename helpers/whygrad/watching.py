@@ -158,7 +158,12 @@ class Watch:
     ) -> None:
         """A block has ended. Show what is known, after `first` has seen any `error`."""
         if error is not None:
-            self.crashed, Watch.last_concluded = isinstance(error, Exception), id(error)
+            # A failed `assert` of the user's judges a run that is over. It does not cut it short.
+            judged = isinstance(error, AssertionError) and not checks_for(error, RULES)
+            self.crashed, Watch.last_concluded = (
+                isinstance(error, Exception) and not judged,
+                id(error),
+            )
             with contextlib.suppress(Exception):  # Also after a fault, when `safely` does nothing.
                 tracebacks.tidy(error)
             first(error)

@@ -91,6 +91,7 @@ def test_a_rule_for_an_error_that_raises_leaves_the_error_alone(monkeypatch):
     [
         (KeyboardInterrupt, 10, True),
         (SystemExit, 10, True),
+        (AssertionError, 10, True),
         (OSError, 30, True),
         (OSError, 10, False),
     ],

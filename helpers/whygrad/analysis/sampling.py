@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
@@ -12,6 +13,7 @@ from ..pictures.curves import GRADIENT, LOSS, UPDATE, Curves
 from ..record.history import Op
 from ..record.probes import readable
 from ..source import quoting
+from ..source.sites import Site
 from .evidence import Evidence
 from .names import Names
 from .training import Step
@@ -23,7 +25,7 @@ Points = list[tuple[int, Tensor]]  # They stay on their device, so that no step 
 class Sampler:
     def __init__(self, stride: int) -> None:
         self.stride = stride  # in iterations. It doubles whenever a line is full.
-        self.lines: dict[tuple[str, str], Points] = {}
+        self.lines: dict[tuple[str, Any], Points] = {}  # by panel, and module or line of code
         self.groups: WeakKeyDictionary[Optimizer, dict[str, list[int]]] = WeakKeyDictionary()
         self.before: dict[str, tuple[list[Tensor], Tensor]] = {}  # during a sampled step
         self.steps = self.iteration = 0
@@ -35,8 +37,7 @@ class Sampler:
     def backward(self, op: Op) -> None:
         loss = op.inputs[0]() if op.name == "backward" and op.inputs else None
         if loss is not None and readable(loss) and loss.numel() == 1 and not loss.is_complex():
-            line = quoting.quote(op.site, f"line {op.site.line}" if op.site else "loss").strip("`")
-            self._add(LOSS, line.removesuffix(".backward()"), loss.detach().clone())
+            self._add(LOSS, op.site, loss.detach().clone())
 
     def before_step(self, step: Step, evidence: Evidence) -> None:
         if step.optimizer is None or self.before:  # A closure may run several times.
@@ -62,10 +63,13 @@ class Sampler:
     def curves(self) -> Curves:
         curves: Curves = defaultdict(dict)
         for (panel, name), points in self.lines.items():
-            curves[panel][name] = [(step, float(value)) for step, value in points]
+            label = _label(name) if panel == LOSS else name
+            if label in curves[panel] and name:  # One helper may run every player's backward.
+                label += f", line {(name.caller or name).line}"
+            curves[panel][label] = [(step, float(value)) for step, value in points]
         return dict(curves)
 
-    def _add(self, panel: str, name: str, value: Tensor) -> None:
+    def _add(self, panel: str, name: str | Site | None, value: Tensor) -> None:
         if (panel, name) not in self.lines and len(self.lines) >= 8 * MOST_LINES:
             return
         points = self.lines.setdefault((panel, name), [])
@@ -76,6 +80,10 @@ class Sampler:
             self.stride *= 2
             for each in self.lines.values():
                 del each[1::2]
+
+
+def _label(site: Site | None) -> str:
+    return quoting.quote(site, "loss").strip("`").removesuffix(".backward()")
 
 
 def _by_module(params: list[Tensor], names: Names) -> dict[str, list[int]]:
