@@ -39,10 +39,10 @@ for i in range(steps):
 def run(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
 
-    def run(setup, body):
+    def run(setup, body, light=False):
         script = tmp_path / "train.py"
         script.write_text(HEAD + setup + LOOP + textwrap.indent(body, "    "))
-        with watch() as report:
+        with watch(light=light) as report:
             runpy.run_path(str(script))
         assert not report.watched.stopped
         return report.findings
@@ -170,6 +170,15 @@ wrong(kind, "weights for each example", "* weights", "",
       "train((F.mse_loss(net(x)[:, 0], y, reduction='none') * weights).mean())")
 wrong(kind, "images with and without a channel", "mse_loss", "net = nn.Conv2d(1, 1, 1)",
       "train(F.mse_loss(net(x.view(8, 1, 2, 2)), x.view(8, 2, 2)))")
+wrong(kind, "a normal likelihood", "log_prob", "",
+      "train(-torch.distributions.Normal(net(x), net(-x).exp()).log_prob(y).mean())")
+wrong(kind, "a dice loss", "* mask", "net = nn.Conv2d(1, 1, 1)",
+      "p, mask = net(x.view(8, 1, 2, 2)).sigmoid(), (x > 0).view(8, 2, 2)\n"
+      "train(1 - 2 * (p * mask).sum() / (p.sum() + mask.sum()))")
+right(kind, "every pair of vectors", "net = mlp(4, 4)",
+      "means = net(x).unsqueeze(1)\ntrain(-(means - x).square().mean())")
+right(kind, "a mixture with as many parts as examples", "",
+      "train(-torch.distributions.Normal(net(x), 1).log_prob(y).logsumexp(0).mean())")
 right(kind, "equal shapes", "", "train(F.mse_loss(net(x), y[:, None]))")
 right(kind, "as many outputs as examples", "net = mlp(4, 8)", "train((net(x) - y).square().mean())")
 right(kind, "square outputs with a weight each", "net = mlp(4, 8)",
@@ -412,6 +421,10 @@ wrong(kind, "no_sync on each epoch's last batch", "no_sync", DDP + "steps = 70",
       PAUSED.format("i % 7 % 3 != 2", "i % 7 in (2, 5, 6)"))
 right(kind, "accumulation", DDP, PAUSED.format("i % 3 != 2", "i % 3 == 2"))
 right(kind, "sampling through .module", DDP, "with torch.no_grad(): net.module(x)\n" + TRAIN)
+right(kind, "two models that step after both passes",
+      DDP + "other = nn.parallel.DistributedDataParallel(mlp(1, 1))\n" + TWO,
+      "opt.zero_grad(); out = net(x); other(out).mean().backward(); opt2.zero_grad()\n"
+      "other(out.detach()).square().mean().backward(); opt.step(); opt2.step()")
 right(kind, "two forward passes", DDP, "train(error(net) + error(net))")
 right(kind, "an extra pass through .module first", DDP,
       "opt.zero_grad(); error(net.module).backward(); error(net).backward(); opt.step()")
@@ -440,3 +453,14 @@ def test_a_mistake_gets_one_finding_on_its_line(run, kind, blamed, setup, body):
 @pytest.mark.parametrize(("setup", "body"), CORRECT)
 def test_a_correct_program_gets_none(run, setup, body):
     assert run(setup, body) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "setup", "body"),
+    [
+        ("no-gradient", DEAD, TRAIN),
+        ("non-finite-loss", "net = mlp(4, 8)", "train(-net(x).relu().log().mean())"),
+    ],
+)
+def test_a_light_watch_starts_to_record_for(run, kind, setup, body):
+    assert [finding.kind for finding in run(setup, body, light=True)] == [kind]

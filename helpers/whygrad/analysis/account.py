@@ -229,7 +229,7 @@ class Account:
         """Count what is wrong from now on, since only now can its cause be seen."""
         self.lose_track()
         for leaf in self.gradients.leaves.values():
-            leaf.missed = leaf.idle = 0
+            leaf.missed = leaf.idle = leaf.zeros = 0
         for state in self.optimizers.values():
             state.times, state.novelties = (self.record.time,) * 3, -1
 

@@ -37,6 +37,10 @@ class Backward:
     read: bool = False  # Something other than a step has used its gradients.
     input_read: bool = False  # The program took a gradient from it that is not a parameter's.
 
+    def is_like(self, other: Backward) -> bool:
+        """As the passes of one accumulation are."""
+        return self.op.site == other.op.site and self.reached == other.reached
+
     def roots(self) -> list[Tensor | None]:
         return [root() for root in self.op.inputs]
 

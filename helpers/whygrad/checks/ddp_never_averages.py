@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from torch import distributed, nn
+from torch import distributed
 from torch.nn.parallel import DistributedDataParallel as DDP
 
 from ..analysis.evidence import Evidence
@@ -26,18 +26,15 @@ def not_averaged(step: Step, evidence: Evidence) -> Iterator[Observation]:
         return
     record, last = evidence.record, step.backwards[-1]
     # The last pass must be averaged, by a forward pass that no earlier backward has used up.
-    earlier = [each for each in step.backwards[:-1] if {*last.reached} <= {*each.reached}]
-    since = earlier[-1].time if earlier and last.reached else step.state.times[-2]
-    models = [*record.modules.values()] if step.state.steps > 2 else _all_modules(evidence)
+    earlier = [each for each in step.backwards[:-1] if last in step.passes and each.is_like(last)]
+    since = earlier[-1].time if earlier else step.state.times[-2]
+    models = [*record.modules.values()]
+    if step.state.steps < 3:  # One that was made before the watch is not on the record.
+        models += [model for _, model in evidence.names.modules.values()]
     for model in {each for each in models if isinstance(each, DDP)}:
         synced = record.syncs.get(id(model))
         if not ((synced and synced.time >= since) or last.compiled) and is_stock(step.optimizer):
             yield from _observation(step, evidence, model, last)
-
-
-def _all_modules(evidence: Evidence) -> list[nn.Module]:
-    """A wrapper that was made before the watch and is never called is not on the record."""
-    return [*evidence.record.modules.values(), *(m for _, m in evidence.names.modules.values())]
 
 
 def _observation(
@@ -47,7 +44,7 @@ def _observation(
     params = [param for param in model.parameters() if id(param) in held and param.grad is not None]
     size = max((param.numel() for param in params), default=0)
     # Local SGD and the like send weights or gradients themselves.
-    if record.exchanged >= size or not evidence.has_used(step):
+    if record.exchanged >= size:
         return
     names, paused = evidence.named(params), record.no_syncs.get(key)
     cause = (_call_into(evidence, model, last), "probably runs the model without its wrapper")

@@ -10,7 +10,7 @@ from ..analysis.observation import (
     Observation,
     Wait,
 )
-from ..analysis.training import Backward, LeafState, Step, tensors
+from ..analysis.training import LeafState, Step, tensors
 from ..source import quoting
 from ..source.edits import Edit
 from ..source.sites import Site
@@ -60,7 +60,7 @@ def one_pass_lost(step: Step, evidence: Evidence) -> Iterator[Observation]:
     for backward in step.backwards:
         # A GAN clears what the other loss left in its critic: that pass fed another optimizer.
         # One that was measured may have been rejected, but not in the same way before every step.
-        measured = backward.read and not (steady and _is_like(backward, step.backwards[-1]))
+        measured = backward.read and not (steady and backward.is_like(step.backwards[-1]))
         used = backward.applied or measured or not backward.op.detail.frees
         if used or not backward.cleared_at or mine.isdisjoint(backward.reached):
             continue
@@ -80,7 +80,3 @@ def one_pass_lost(step: Step, evidence: Evidence) -> Iterator[Observation]:
                 lesson="11_stale_gradients_and_memory#Clearing inside an accumulation",
                 edits=[Edit("move", backward.cleared_at, "below", step.site)],
             )
-
-
-def _is_like(backward: Backward, other: Backward) -> bool:
-    return backward.op.site == other.op.site and backward.reached == other.reached

@@ -56,8 +56,9 @@ def dies(backward: Backward, evidence: Evidence) -> Iterator[Observation]:
     # What is only summed into the loss is a hinge or a penalty. Once met, it passes nothing.
     users = (node for node in backward.nodes if not _only_sums(node))
     inner = set(walk(child for node in users for child, _ in node.next_functions))
+    seen: set[Node] = set()
     for node in [n for n in backward.nodes if op_name(n) in _REASONS and _passes_nothing(n)]:
-        found = [zero.pop(key) for key in map(id, leaves(walk([node]))) if key in zero]
+        found = [zero.pop(key) for key in map(id, leaves(walk([node], seen=seen))) if key in zero]
         (reason, fix), params = _REASONS[op_name(node)], tensors(found)
         # A gate or a scale that has trained may be meant to end at its bound.
         late = all(leaf.has_flowed for leaf in found)

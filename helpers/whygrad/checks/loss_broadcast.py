@@ -20,9 +20,7 @@ RULE = Rule(
 
 Shape = tuple[int, ...]
 NEAREST = 200  # nodes. The loss is at the end of the graph.
-_LOSSES = calls.words(
-    "mse_loss l1_loss smooth_l1_loss huber_loss poisson_nll_loss gaussian_nll_loss"
-)
+_LOSSES = calls.words("mse_loss l1_loss smooth_l1_loss huber_loss gaussian_nll_loss")
 _REDUCTIONS = calls.words("mean sum nanmean stack")
 _PAIRINGS = _LOSSES | calls.ADDITIONS | {"mul", "div"}
 # Averaged over all pairs, an error made of these is least when every prediction is the same.
@@ -44,28 +42,21 @@ def crossed(backward: Backward, evidence: Evidence) -> Iterator[Observation]:
     if any(_is_meant(trace, index, shapes) for index in found):
         return
     for index, (first, second) in found.items():
-        site, links = trace.site(index), trace.links[index]
-        held = [link.ref() for link in links if link.ref]
+        site, links = trace.site(index), trace.links[index][:2]
+        makers = [link.parent for link in links]
+        names = evidence.named(link.ref() for link in links if link.ref)
         column = max(first, second, key=len)
         yield Observation(
             f"{quoting.quote(site, 'the loss')} broadcasts shapes {[*first]} and {[*second]} "
             f"to {[column[0], column[0], *column[2:]]}",
             (site, "broadcast here"),
-            [
-                (trace.site(link.parent), f"shape {[*shape]}")
-                for link, shape in zip(links, (first, second), strict=False)
-            ],
-            names=[
-                *evidence.named(held),
-                *map(evidence.variable, [*(k.parent for k in links), index]),
-            ],
+            [(trace.site(makers[i]), f"shape {[*found[index][i]]}") for i in (0, 1)],
+            names=[*names, *map(evidence.variable, [*makers, index])],
             why="Each example meets every example's value, so the model learns only their average.",
             fix=f"Give both the same shape: call `squeeze(1)` on the one of shape {[*column]}.",
             edits=[Edit("wrap", site, "{x}.squeeze(1)", int(column is second))],
             roots=backward.roots(),
-            marks=[(node, (site, "broadcast here")) for node in made if trace.op_of(node) == index][
-                :1
-            ],
+            marks=[(node, (site, "broadcast here")) for node in made if trace.op_of(node) == index],
         )
 
 
@@ -98,8 +89,9 @@ def _goes_on(trace: Trace, index: int, given: list[Shape], learned: list[Link]) 
     sources = [trace.ops[link.parent].name for link in learned if link.parent is not None]
     if (name, sources) in (("exp", ["sub"]), ("mul", ["exp"])):  # a ratio of probabilities
         return True
-    # If the learned values are a square already, a constant beside them was made to fit it.
-    return name in _ERRORS and len(learned) in (0, sum(map(bool, given)))
+    # Beside a learned square, another square was made to fit it, and a factor weighs its pairs.
+    others = sum(map(bool if name == "mul" else _is_square, given))
+    return name in _ERRORS and len(learned) in (0, others)
 
 
 def _is_meant(trace: Trace, index: int, shapes: dict[int | None, Shape]) -> bool:
@@ -108,8 +100,10 @@ def _is_meant(trace: Trace, index: int, shapes: dict[int | None, Shape]) -> bool
     if op.name in _LOSSES:  # These take one shape, and warn of any other.
         return False
     column = max(links, key=lambda link: len(_shape(trace, link, shapes)))
-    if (maker := column.parent) is not None and op.site and op.site.same_line(trace.site(maker)):
-        rank, sources = len(_shape(trace, column, shapes)), trace.links[maker]
+    rank, maker = len(_shape(trace, column, shapes)), column.parent
+    # A column is often made far from the loss, for other ends. A further axis hardly ever is.
+    if maker is not None and (rank > 2 or (op.site and op.site.same_line(trace.site(maker)))):
+        sources = trace.links[maker]
         if len(sources) == 1 and 0 < len(_shape(trace, sources[0], shapes)) < rank:
             return True
     return op.name != "mul" and all(link.carries for link in links)
@@ -120,6 +114,8 @@ def _shape(trace: Trace, link: Link, shapes: dict[int | None, Shape]) -> Shape:
         return tuple(tensor.shape)
     if link.parent is None:
         return ()
+    if same := [each for each in trace.links[link.parent] if each.ref is link.ref]:
+        return shapes.get(link.parent) or _shape(trace, same[0], shapes)  # It was handed through.
     return shapes.get(link.parent) or tuple(trace.ops[link.parent].detail.shape)
 
 

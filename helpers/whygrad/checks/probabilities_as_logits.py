@@ -62,10 +62,8 @@ def _probabilities_given(node: Node, evidence: Evidence) -> Node | None:
     # Without a reduction, `nll_loss` is also a way to pick each example's probability.
     if name in _TAKES_LOGITS or (name in _PICKS and saved_option(node, "reduction")):
         return _squashing(inputs[0])
-    if (
-        name == "sub" and inputs[-1] and op_name(inputs[-1]) == "logsumexp"
-    ):  # `Categorical(logits=)`
-        return _squashing(inputs[0])
+    if name == "sub" and inputs[-1] and op_name(inputs[-1]) == "logsumexp":
+        return _squashing(inputs[-1].next_functions[0][0]) and _squashing(inputs[0])
     if name in ("softmax", "sigmoid"):
         return first if (first := _squashing(inputs[0])) and op_name(first) == name else None
     if name == "mul" and (first := _squashing(inputs[-1])) and op_name(first) == "softmax":

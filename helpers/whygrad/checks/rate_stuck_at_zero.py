@@ -26,10 +26,9 @@ def no_rate(step: Step, evidence: Evidence) -> Iterator[Observation]:
     if not is_stock(step.optimizer) or any(map(has_rate, record.optimizers)):
         return
     schedule, made = record.schedules.get(id(step.optimizer)), record.optimizers[step.optimizer]
-    stepping = (step.site, "changes nothing")
-    cause = (
-        (made.site, "made here") if made.site and not step.optimizer.defaults["lr"] else stepping
-    )
+    cause = stepping = (step.site, "changes nothing")
+    if made.site and not step.optimizer.defaults["lr"]:
+        cause = (made.site, "made here")
     fix = "Set a rate above zero in its `param_groups`."
     if schedule and any(group.get("initial_lr") for group in step.optimizer.param_groups):
         cause = (schedule.site, "this schedule sets the rate")

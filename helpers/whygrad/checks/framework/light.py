@@ -64,6 +64,8 @@ class LightScheduler(Scheduler):
         account, lines = self.account, {backward.op.site for backward in step.passes}
         signs = {
             "no gradient": len(step.without_gradient),
+            "zero gradient": sum(leaf.zeros > 1 for leaf in step.with_gradient),
+            "loss not finite": bool(step.non_finite_losses),
             "used again": bool(step.reused),
             "in no optimizer": bool(step.left_out),
             "several losses": len(lines) > 1,
