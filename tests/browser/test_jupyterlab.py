@@ -130,6 +130,7 @@ def try_every_answer(notebook, name):
 def expect_lesson_open_at(notebook, name, heading):
     notebook.page.wait_for_function(f"{notebook.PANEL}?.context?.path.endsWith({name!r})")
     expect(notebook.page.get_by_role("heading", name=heading)).to_be_in_viewport()
+    expect(notebook.page.locator(".jp-Cell h1:visible")).not_to_be_in_viewport()
 
 
 def test_the_finder_answers_what_is_pasted_and_its_link_opens_the_heading(open_notebook):
@@ -182,10 +183,10 @@ def test_see_opens_the_lesson_at_its_heading_from_a_watched_cell_that_awaits(lab
     expect(page.get_by_text("like momentum that never fades")).to_be_visible()
     notebook.photograph(page.locator(".jp-Cell").nth(1), "see")
 
+    page.set_viewport_size({"width": 1280, "height": 500})  # The heading starts out of sight.
     shutil.copytree(NOTEBOOKS, lab.folder / "mine" / "lessons")
     notebook.run_cell(1, cell).get_by_role("link", name="stale-gradient").click()
     expect_lesson_open_at(notebook, "11_stale_gradients_and_memory.ipynb", "a missing zero_grad()")
-    assert page.evaluate(f"{notebook.PANEL}.content.activeCellIndex") > 0
 
 
 def test_see_opens_the_lesson_in_an_html_report(browser, tmp_path):
