@@ -6,7 +6,6 @@ import unicodedata
 from collections import Counter
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from ipywidgets import Dropdown, Output, Textarea, VBox
 
@@ -76,7 +75,7 @@ def address(lesson: str) -> tuple[str, str]:
     """The notebook's name and its link, for "07" or "07#A heading"."""
     number, _, heading = lesson.partition("#")
     (name,) = (name for name in TITLES if name.startswith(f"{number}_"))
-    anchor = quote(heading.replace(" ", "-"), safe=":,")
+    anchor = heading.replace(" ", "-")  # JupyterLab finds no anchor that is percent-encoded.
     return name, f"{name}.ipynb#{anchor}".removesuffix("#")
 
 

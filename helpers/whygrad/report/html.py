@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from html import escape
 from os.path import isfile
-from urllib.parse import quote
 
 from ..formatting import EXCERPT, prose
 from ..pictures.curves import CurvePlot, Curves
@@ -58,8 +57,8 @@ def _see(finding: FindingData, address: str) -> str:
     notebook = f"{finding.lesson}.ipynb"
     name = escape(finding.heading or notebook)
     for folder in () if address else ("", "lessons/", "notebooks/"):
-        if isfile(folder + notebook):
-            address = f"{folder}{notebook}#{quote(finding.heading.replace(' ', '-'), ':,')}"
+        if isfile(folder + notebook):  # JupyterLab finds no anchor that is percent-encoded.
+            address = f"{folder}{notebook}#{finding.heading.replace(' ', '-')}"
     if address:
         return f'<b>see:</b> <a href="{escape(address)}">{name}</a>'
     body = lesson_html(finding.lesson, finding.heading)
