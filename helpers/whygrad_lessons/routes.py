@@ -229,7 +229,7 @@ ROUTES = {
             "Clipping changes nothing, or stops all learning",
             "Clip after `backward()` and `unscale_()`, and before `step()`.",
             ["17#ineffective-clipping: nothing to clip"],
-            words=r"\bclip|max_norm",
+            words=r"clipp|clip.{0,15}grad|grad.{0,15}clip|max_norm",
             kinds="ineffective-clipping",
         ),
         Route(
@@ -372,12 +372,18 @@ ROUTES = {
             kinds="reduced-twice",
         ),
         Route(
-            "Several GPUs hang or disagree",
-            "The ranks differ in which layers or how many batches they run, or bypass the wrapper.",
-            ["15#ranks-diverge: each rank keeps its own gradient", "15#When a rank hangs"],
-            errors="collective operation timeout",
-            words=r"\b(ddp|distributed\w*|ranks|gpus|multi-?gpu|torchrun|no_sync)\b",
+            "The ranks end up with different weights",
+            "Their gradients are not averaged: the wrapper is bypassed, or `no_sync()` is on.",
+            ["15#ranks-diverge: each rank keeps its own gradient"],
+            words=r"no_sync|\b(ddp|ranks?|gpus)\b.{0,30}(differ|disagree|drift|out of sync)",
             kinds="ranks-diverge",
+        ),
+        Route(
+            "Several GPUs hang",
+            "The ranks differ in which layers or how many batches they run.",
+            ["15#When a rank hangs"],
+            errors="collective operation timeout",
+            words=r"\b(ddp|distributed\w*|ranks|gpus|multi-?gpu|torchrun)\b",
         ),
     ],
     "You have a question": [
