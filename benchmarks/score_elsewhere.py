@@ -8,12 +8,15 @@ eager       the same, as under `whygrad run --eager`
 
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import score
 import torch
 
 # Not a file, so that whygrad takes these lines for PyTorch's and never blames one.
 COMPILING = """
+import torch
+
 plain, depth = torch.nn.Module.__call__, 0
 compiled = torch.compile(lambda module, *a, **k: plain(module, *a, **k), backend="eager")
 
@@ -38,7 +41,8 @@ def enter(setting: str) -> None:
 
         torch.set_default_device(DEVICE)
         return
-    exec(compile(COMPILING, "<frozen score>", "exec"), {"torch": torch, "__name__": "score"})
+    module = sys.modules["compiling"] = ModuleType("compiling")  # Dynamo looks its globals up.
+    exec(compile(COMPILING, "<frozen score>", "exec"), vars(module))
     torch.nn.Linear(1, 1)(torch.ones(1))  # Dynamo sets itself up once, before the forks.
     torch.compiler.reset()
     if setting == "eager":

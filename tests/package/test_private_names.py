@@ -14,7 +14,7 @@ COMPAT = Path(whygrad.__file__).with_name("compat")
 SOURCE = "".join(path.read_text() for path in sorted(COMPAT.glob("*.py")))
 NAMES = re.findall(r'private\("(torch[\w.]*:[\w.]+)"', SOURCE)
 # Without these, no operation can be put on the record or found on it.
-NEEDED_FOR_LINES = ("_get_current_function_mode_stack", "_get_sequence_nr")
+NEEDED_FOR_LINES = ("_torch_function_stack", "_get_function_stack_at", "_get_sequence_nr")
 
 pytestmark = [
     pytest.mark.slow,
@@ -33,7 +33,7 @@ def outcomes():
 def test_the_names_are_found_and_hiding_one_has_an_effect(outcomes):
     assert len(NAMES) >= 12
     assert outcomes["nothing"]["line"] is not None
-    assert outcomes["torch.overrides:_get_current_function_mode_stack"]["line"] is None
+    assert outcomes["torch._C:_len_torch_function_stack"]["line"] is None
 
 
 @pytest.mark.parametrize("name", NAMES)

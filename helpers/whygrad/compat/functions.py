@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.autograd.function import BackwardCFunction, Function
 
 from . import private
-from .modes import depth_of, mode_stack, push_mode, remove_mode
+from .modes import depth_of, mode_stack, place_mode
 
 _forward_grad_on = private("torch._C:_is_fwd_grad_enabled", torch.is_grad_enabled)
 
@@ -84,11 +84,11 @@ def intercept_custom_functions(mode: Any, note: Callable[..., None] | None) -> I
         if (above := depth_of(mode)) is None:
             return original.__get__(None, cls)(*args, **kwargs)
         vars(call)["custom"] = cls
-        remove_mode(mode)
+        place_mode(mode, None)
         try:
             return mode.__torch_function__(call, (), args, kwargs)
         finally:
-            push_mode(mode, above)
+            place_mode(mode, above)
 
     def noted(cls: Any, forward: Any) -> Any:
         @wraps(forward)

@@ -4,36 +4,26 @@ from contextlib import nullcontext, suppress
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 
 from . import private
 
 unobserved = private("torch._C:DisableTorchFunction", nullcontext)  # No mode or subclass sees in.
-_mode_stack = private("torch.overrides:_get_current_function_mode_stack")
 _dispatch_modes = private("torch._C:_len_torch_dispatch_stack", int)
 _transforming = private("torch._C:_are_functorch_transforms_active", bool)
 _frames = private("torch._C:_dynamo.eval_frame")
-_push, _pop = TorchFunctionMode.__enter__, TorchFunctionMode.__exit__
 
-# What takes the top mode off the stack while it handles a Python function, and its parts.
+# What takes the top mode off the stack while it handles a Python function.
 POPPING = (torch.overrides, "_pop_mode_temporarily")
 count_modes = private("torch._C:_len_torch_function_stack")
 mode_at = private("torch._C:_get_function_stack_at")
 pop_top = private("torch._C:_pop_torch_function_stack")
 push_top = private("torch._C:_push_on_torch_function_stack")
+HAS_STACK = all([count_modes, mode_at, pop_top, push_top])
 
 
 def mode_stack() -> list[Any]:
     """This thread's modes, outermost first."""
-    return _mode_stack() if _mode_stack else []
-
-
-def push_mode(mode: Any, under: int = 0) -> None:
-    """Put `mode` on this thread's stack, beneath the top `under` modes."""
-    if _mode_stack is None:  # We could not take it off again.
-        return
-    above = mode_stack()[-under:] if under else []
-    _replace_top(len(above), [mode, *above])
+    return [*map(mode_at, range(count_modes()))] if HAS_STACK else []
 
 
 def depth_of(mode: Any) -> int | None:
@@ -42,20 +32,17 @@ def depth_of(mode: Any) -> int | None:
     return len(modes) - 1 - modes.index(mode) if mode in modes else None
 
 
-def remove_mode(mode: Any) -> bool:
-    """Take `mode` off the stack, and say whether it was there."""
-    modes = mode_stack()
-    if found := mode in modes:
-        above = modes[modes.index(mode) + 1 :]
-        _replace_top(len(above) + 1, above)
-    return found
-
-
-def _replace_top(count: int, modes: list[Any]) -> None:
-    for _ in range(count):
-        _pop(None, None, None, None)  # type: ignore[arg-type]
-    for mode in modes:
-        _push(mode)
+def place_mode(mode: Any, depth: int | None = 0) -> None:
+    """Leave `mode` once on this thread's stack, beneath `depth` others, or with None, off it."""
+    modes, above = mode_stack(), []
+    while mode in modes or (modes and len(above) < (depth or 0)):
+        if (top := modes.pop()) is not mode:
+            above.append(top)
+        pop_top()
+    if depth is not None and HAS_STACK:
+        above.insert(depth, mode)
+    while above:
+        push_top(above.pop())
 
 
 def is_traced() -> bool:

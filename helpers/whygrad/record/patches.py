@@ -21,7 +21,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from ..compat import modes
 from ..compat.failures import at_work
 from ..compat.frames import COMPILED_ENTRY, COMPILED_EXIT, ENGINE, STEP_ENTRY, STEP_EXIT
-from ..compat.modes import depth_of, mode_stack, never_compile, push_mode, unobserved
+from ..compat.modes import depth_of, mode_stack, never_compile, place_mode, unobserved
 from ..compat.nodes import graph_task, next_sequence
 from ..compat.sharding import note_gathered
 from ..graph import calls
@@ -79,7 +79,7 @@ def install(recorder: Recorder) -> None:
         if not _recorders:
             _patch_everything()
         _recorders[threading.get_ident()] = recorder
-    push_mode(recorder)
+    place_mode(recorder)
 
 
 def uninstall(recorder: Recorder) -> None:
@@ -119,7 +119,7 @@ def _patch_everything() -> None:
     _patch(*STEP_EXIT, training.exit_optimizer)
     _patch(*COMPILED_ENTRY, compiled.enter_region)
     _patch(*COMPILED_EXIT, compiled.exit_region)
-    if all([modes.count_modes, modes.mode_at, modes.pop_top, modes.push_top]):
+    if modes.HAS_STACK:
         _undo.enter_context(mock.patch.object(*modes.POPPING, _popped, create=True))
     _patch(Optimizer, "add_param_group", _add_param_group)
     _patch(threading.Thread, "start", _start_thread)

@@ -8,7 +8,7 @@ from weakref import ref
 
 from torch.optim import Optimizer
 
-from ..compat.modes import depth_of, push_mode, remove_mode
+from ..compat.modes import depth_of, place_mode
 from ..source.sites import Site
 from .recorder import Recorder
 
@@ -18,10 +18,7 @@ OUTERMOST = 1000  # a depth beneath any other mode
 def place(recorder: Recorder, muted: bool, depth: int | None) -> None:
     """Leave the mode beneath `depth` others, or off the stack. Doing it twice does no harm."""
     recorder.muted = muted
-    while remove_mode(recorder):
-        pass
-    if depth is not None and recorder.record.has_operations:
-        push_mode(recorder, depth)
+    place_mode(recorder, depth if recorder.record.has_operations else None)
 
 
 def follow_level(recorder: Recorder) -> None:
@@ -91,4 +88,4 @@ def recover(recorder: Recorder, frame: FrameType | None) -> None:
         for pause in [pause for pause in recorder.pauses if pause.frame not in running][:1]:
             pause.end()
     if not recorder.muted and recorder.record.has_operations and depth_of(recorder) is None:
-        push_mode(recorder, OUTERMOST)
+        place_mode(recorder, OUTERMOST)

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from ..compat.modes import remove_mode
+from ..compat.modes import mode_stack, place_mode
 from ..compat.nodes import renumber, sequence_of
 from ..graph.calls import tensors_in
 from ..graph.nodes import behind, leaves, node_of, walk
@@ -62,7 +62,8 @@ class Dismissed(Follower):
                 sys.setprofile(self.leave)
 
     def leave(self, *event: object) -> None:
-        if remove_mode(self):
+        if self in mode_stack():
+            place_mode(self, None)
             sys.setprofile(None)
 
 

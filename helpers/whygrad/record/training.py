@@ -33,7 +33,8 @@ def run_backward(
     op, completed = None, False
     recorder.backward_depth += 1
     try:
-        recorder.safely(threads.take_turn, recorder)
+        if recorder.record.trainer is not recorder:
+            recorder.safely(threads.take_turn, recorder)
         if recorder.pauses:
             recorder.safely(note_compiled_steps, recorder, frame)
         op = recorder.safely(_describe_backward, recorder, frame, roots, args, kwargs)
