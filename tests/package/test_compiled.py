@@ -139,3 +139,11 @@ def test_a_compiled_optimizer_is_not_accused(part):
         for _ in range(8):
             run()
     assert (report.findings, report.watched.steps) == ([], 8)
+
+
+@pytest.mark.parametrize("spoil", [lambda h: h.detach(), lambda h: h.exp().add_(1).sin()])
+def test_an_error_whose_cause_is_in_a_region_points_to_eager(spoil):
+    net, x = Net(spoil), torch.ones(4, requires_grad=True)
+    with pytest.raises(RuntimeError), watch() as report:
+        torch.autograd.grad(torch.compile(net, backend="eager")(x).sum(), x)
+    assert "--eager" in str(report.findings[0])

@@ -110,6 +110,9 @@ class Usage:
                 return reason
         if cut:
             return Reason(cut.why_alone(self.trace), cut.fix, cut.role, cut=cut)
+        if self.failure.record.compiled >= 0:
+            why = "We cannot see inside compiled code: a cut may be there."
+            return Reason(why, "Run it once with `whygrad run --eager` to get the line.")
         seen = "Nothing that was recorded" if self.failure.watched else "Nothing in the graph"
         return Reason(f"{seen} leads from there to {self.output}.", _LEAVE_OUT)
 
