@@ -323,7 +323,7 @@ def fsdp_optimizer_made_before_sharding():
 
 
 def plain(findings):
-    return [asdict(replace(finding, outline=None)) for finding in findings]
+    return [asdict(replace(finding, outline=None, edits=())) for finding in findings]
 
 
 def outcome(run, context):
