@@ -371,6 +371,12 @@ def test_a_metric_in_the_loss_is_harmless_with_no_weight(weight, kinds):
     assert [finding.kind for finding in report.findings] == kinds
 
 
+def test_a_layer_keeps_its_name_though_its_node_is_a_product():
+    with pytest.raises(RuntimeError, match="inplace"), watch() as report:
+        nn.Dropout(inplace=True)(torch.ones(2, requires_grad=True).exp()).sum().backward()
+    assert "`dropout`" in report.findings[0].fix
+
+
 def test_the_layer_that_writes_in_place_is_pointed_out():
     block = nn.Sequential(nn.Linear(2, 2), nn.Sigmoid())
     block.append(nn.Hardtanh(inplace=True))

@@ -92,7 +92,9 @@ def identify(function: Any, call: Call, nodes: int, result: Any) -> Call:
     """Now that `function` has made a node, call it what autograd calls it."""
     plain = type(result) is Tensor and base_of(result) is result  # A view's `grad_fn` can change.
     node = result.grad_fn if plain and nodes == 1 and not call.writes else None
-    if node is not None and op_name(node) in _KNOWN_BY_NODE:
+    # A layer keeps its name: dropout is more than the product that autograd sees.
+    is_layer = getattr(function, "__module__", "") == "torch.nn.functional"
+    if node is not None and op_name(node) in _KNOWN_BY_NODE and not is_layer:
         call = named(op_name(node))
     CALLS[function] = call = call._replace(unidentified=False)
     return call
