@@ -286,11 +286,6 @@ def test_a_list_that_is_never_emptied_is_told_to_be(item):
 
 
 def test_a_plain_list_of_blocks_is_blamed_where_it_is_made():
-    class Block(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.mix = nn.Linear(2, 2)
-
     with watch() as report:
         net = nn.Linear(2, 1)
         net.blocks = [Block(), Block()]
@@ -315,3 +310,45 @@ def test_a_search_for_names_passes_over_plain_data(monkeypatch):
         return len(visits)
 
     assert search([[list(range(50))] for _ in range(5000)]) < search([]) + 50
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mix = nn.Linear(2, 2)
+
+    def forward(self, x):
+        return self.mix(x)
+
+
+def test_a_block_that_is_never_called_is_blamed_where_it_is_held():
+    with watch() as report:
+        net = Block()
+        net.spare = Block()
+        findings_of(lambda: net(torch.ones(2)).sum(), net.parameters())
+    assert report.findings[0].cause.source.strip() == "net.spare = Block()"
+
+
+def test_a_block_that_is_made_in_the_forward_pass_is_named_by_its_making():
+    head = nn.Linear(2, 1)
+    (finding,) = findings_of(lambda: head(Block()(torch.ones(2))), head.parameters())
+    assert "no optimizer holds `Block()`" in finding.message
+
+
+def test_a_target_networks_no_grad_is_not_blamed_for_an_optimizer_built_on_it():
+    online = nn.Linear(2, 1)
+    target = copy.deepcopy(online)
+
+    def loss_of():
+        with torch.no_grad():
+            wanted = target(torch.ones(2)) + 1
+        return (online(torch.ones(2)) - wanted).square()
+
+    (finding,) = findings_of(loss_of, target.parameters())
+    assert (finding.kind, finding.names) == ("not-optimized", ["online.weight", "online.bias"])
+
+
+def test_a_step_with_nothing_to_apply_says_what_the_loss_did_reach():
+    maker, critic = nn.Linear(2, 2), nn.Linear(2, 1)
+    (finding,) = findings_of(lambda: critic(maker(torch.ones(2)).detach()), maker.parameters())
+    assert "reaches only `critic.bias` and `critic.weight`" in finding.note

@@ -15,7 +15,7 @@ from ..source import variables
 from ..source.sites import OURS, OWNERS, USER, Site
 from .account import Account
 from .names import Names
-from .observation import ticked
+from .observation import Role, ticked
 from .trace import Trace
 from .training import Step
 
@@ -87,6 +87,18 @@ class Evidence:
     def optimizer_made(self, step: Step) -> Moment:
         """When and where. Before the watch, or with no optimizer, that is time -1 and no line."""
         return self.record.optimizers[step.optimizer] if step.optimizer else Moment(-1, None)
+
+    def where_made(self, params: Sequence[Tensor]) -> list[Role]:
+        """The line that makes the first of these and, if they are a whole block, that block."""
+        made = self.record.created.get(id(params[0])) if params else None
+        if made is None or made.site is None:
+            return []
+        owners, roles = self.names.owners(params[0]), [(made.site, f"{made.name} here")]
+        blocks = [each for each in owners[1:-1][-1:] if not each.__module__.startswith("torch.")]
+        whole = any(set(map(id, each.parameters())) <= set(map(id, params)) for each in blocks)
+        dropped = not owners and variables.function_at(made.site) == "__init__"
+        in_block = made.site.caller and made.name == "made" and (whole or dropped)
+        return [*roles, (made.site.caller, "its block is made here")] if in_block else [*roles]
 
     def has_used(self, step: Step) -> bool:
         """Has the forward pass since the previous step used any of this one's parameters?"""

@@ -5,6 +5,7 @@ import re
 from torch import Tensor
 
 from ..graph.nodes import leaves, walk
+from ..source import quoting
 from ..source.edits import Edit
 from .evidence import Evidence
 from .names import summary
@@ -22,8 +23,9 @@ def left_out(
     roles = [*roles, (trace.site(uses[0]) if uses else None, "used here")]
     roles.append((evidence.optimizer_made(step).site or step.site, "left out here"))
     cause, *related = [role for role in roles if role[0]] or [NOWHERE]
+    layer = quoting.quote(cause[0], "a layer of the model")
     return Observation(
-        f"no optimizer holds {summary(names, 'a layer of the model')}, "
+        f"no optimizer holds {summary(names, layer)}, "
         "so the gradient that arrives there is never applied",
         cause,
         related,

@@ -31,6 +31,8 @@ def cut_off(step: Step, evidence: Evidence) -> Iterator[Observation]:
         if not leaf.explained and leaf.missed in ((LATE,) if leaf.steps else (1, 3))
         if (param := leaf.param()) is not None
     }
+    if missing and _holds_a_copy(step):  # A target network's cut is right: the optimizer is not.
+        return
     recent = list(evidence.account.recent)
     own = [*recent[-1:], *reversed(step.passes)]
     # A detach behind another player's loss is meant, so that comes last.
@@ -43,6 +45,12 @@ def cut_off(step: Step, evidence: Evidence) -> Iterator[Observation]:
         for cut, hidden in hidden_by(trace, cuts, tokens).items():
             found = [missing.pop(key) for key in list(missing) if key in hidden]
             yield _observation(step, evidence, backward, cut, found)
+
+
+def _holds_a_copy(step: Step) -> bool:
+    """Does the whole gradient go to a model of the same shapes, which no optimizer holds?"""
+    shapes = [sorted(p.shape for p in group) for group in (step.params, tensors(step.left_out))]
+    return not step.with_gradient and shapes[0] == shapes[1]
 
 
 def _was_cleared(leaf: LeafState, backward: Backward, own: list[Backward]) -> bool:
@@ -60,6 +68,9 @@ def _observation(
     note = evidence.if_not_meant_to_train(step)
     if step.with_gradient and cut.how in FOR_FREEZING:
         note += " If this is a warm-up, the finding is withdrawn when that ends."
+    elif not step.with_gradient and (reached := evidence.named(tensors(backward.reached))):
+        note = f"The loss reaches only {summary(reached)}. If this step is meant for those, "
+        note += "the cut is right, and its optimizer was built on the wrong model."
     if late or cut.how == "freeze":  # It may be a stage of the training.
         wait = Wait(LONG.times, at_end=100) if late and cut.how in FOR_FREEZING else LONG
     return Observation(

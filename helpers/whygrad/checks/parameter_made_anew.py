@@ -10,7 +10,7 @@ from ..analysis.observation import (
     Wait,
 )
 from ..analysis.trace import Trace
-from ..analysis.training import LeafState, Step
+from ..analysis.training import LeafState, Step, tensors
 from ..source.sites import Site
 from .framework.rule import Rule
 
@@ -41,7 +41,8 @@ def made_anew(step: Step, evidence: Evidence) -> Iterator[Observation]:
                 "The variable is bound to a new tensor each time, and the optimizer has the first."
             )
             fix = "Change it in place, under `torch.no_grad()`: `x.clamp_(0, 1)` or `x.copy_(new)`."
-        yield left_out(step, evidence, found, [(site, "made here")], why, fix)
+        made_at = evidence.where_made(tensors(found))[::-1] if found[0].is_parameter else []
+        yield left_out(step, evidence, found, made_at or [(site, "made here")], why, fix)
 
 
 def _is_computed(trace: Trace, leaf: LeafState) -> bool:

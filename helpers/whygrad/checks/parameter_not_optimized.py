@@ -16,7 +16,7 @@ from ..analysis.observation import (
     Wait,
 )
 from ..analysis.trace import token, tokens_of
-from ..analysis.training import LeafState, Step
+from ..analysis.training import LeafState, Step, tensors
 from ..compat.tensors import storage_of
 from ..graph.calls import FLAG_SETTERS
 from ..record.history import parameters_of
@@ -83,27 +83,23 @@ def not_optimized(step: Step, evidence: Evidence) -> Iterator[Observation]:
             groups[reason].append(leaf)
     for reason, found in groups.items():
         why, fix, wait = REASONS[reason]
-        seen = left_out(step, evidence, found, _roles(step, evidence, reason, found[0]), why, fix)
+        seen = left_out(step, evidence, found, _roles(step, evidence, reason, found), why, fix)
         holds = evidence.account.gradients.stay_left_out(found)
         seen.edits = edits_for(step, evidence, reason, seen)
         yield replace(seen, wait=wait, count=2, about=found, holds=holds)
 
 
-def _roles(step: Step, evidence: Evidence, reason: str, leaf: LeafState) -> list[Role]:
+def _roles(step: Step, evidence: Evidence, reason: str, found: list[LeafState]) -> list[Role]:
+    params = tensors(found)
     if reason == "unfrozen":
-        return [(_unfreezing(evidence, leaf.param()), "unfrozen here")]
+        return [(_unfreezing(evidence, params[0]), "unfrozen here")]
     if reason in ("omitted", "duplicate") and (site := evidence.optimizer_made(step).site):
         # Nothing is wrong with how the layer was made.
         return [(site, "left out here"), (step.site, "this step does not update it")]
-    made = evidence.record.created.get(leaf.key) if leaf.is_parameter else None
-    if made is None or made.site is None:
-        return [(evidence.trace.made_at(leaf.param()), "made here")]
-    roles: list[Role] = [(made.site, f"{made.name} here")]
-    # A block's own layers are registered. It is the line that makes the block that loses them.
-    param = leaf.param()
-    owners = evidence.names.owners(param) if param is not None else []
-    in_a_block = len(owners) > 2 and any(child is owners[-1] for child in owners[-2].children())
-    return [(made.site.caller, "its block is made here"), *roles] if in_a_block else roles
+    made = evidence.where_made(params) if found[0].is_parameter else []
+    if reason != "converted":  # A block's own layers are registered. Its holder loses them.
+        made.reverse()
+    return made or [(evidence.trace.made_at(found[0].param()), "made here")]
 
 
 class TrainedModel:

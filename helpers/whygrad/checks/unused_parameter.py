@@ -72,8 +72,11 @@ def _reason(
     )
     if not recent:
         return stepping, [], "No backward pass comes before the step.", "Call `backward()` first."
-    made = evidence.record.created.get(id(params[0]))
-    cause = (made.site, "made here") if made and made.site else stepping
+    cause, *block = evidence.where_made(params) or [stepping]
+    # Where the same line makes layers that do train, it is this block that is never called.
+    made = (evidence.record.created.get(leaf.key) for leaf in step.with_gradient)
+    if block and any(each and each.site and each.site.same_expression(cause[0]) for each in made):
+        cause, block = block[0], [cause]
     compiled = any(backward.compiled for backward in recent)
     in_graph = [use for index in trace.passes for use in trace.uses_in_pass(index, params)]
     if in_graph and not compiled and all(trace.ops[use].detail.function for use in in_graph):
@@ -84,10 +87,10 @@ def _reason(
     instead = f" The loss reaches {summary(reached)}." if reached else ""
     if uses := trace.uses(tokens_of(params)):
         why = f"It is used, but its result does not reach the loss.{instead}"
-        return cause, [(trace.site(uses[0]), "used here")], why, "Keep and use its result."
+        return cause, [*block, (trace.site(uses[0]), "used here")], why, "Keep and use its result."
     if not compiled and evidence.overflowed:
         why = f"We keep only the last {RING:,} operations. Its use, or a cut, may be older."
-        return cause, [], why, "Run it once with a shorter sequence to get the line."
+        return cause, block, why, "Run it once with a shorter sequence to get the line."
     if not (compiled or tokens_of(tensors(recent[-1].reached)) <= _used(evidence)):
         evidence.record.cannot_see(
             "a forward pass in TorchScript or in a thread older than the watch"
@@ -95,13 +98,18 @@ def _reason(
         why = (
             "No use of it was recorded, but the forward pass ran out of sight: a cut may be there."
         )
-        return cause, [], why, "Run it once in plain Python, in this thread, to get the line."
+        return cause, block, why, "Run it once in plain Python, in this thread, to get the line."
     if compiled:
         why = (
             "No use of it was recorded, but we cannot see inside compiled code: a cut may be there."
         )
-        return cause, [], why, "Run it once with `whygrad run --eager` to get the line."
-    return cause, [], f"The forward pass does not use it.{instead}", "Call it in the forward pass."
+        return cause, block, why, "Run it once with `whygrad run --eager` to get the line."
+    return (
+        cause,
+        block,
+        f"The forward pass does not use it.{instead}",
+        "Call it in the forward pass.",
+    )
 
 
 def _used(evidence: Evidence) -> set[int]:
