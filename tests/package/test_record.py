@@ -87,12 +87,13 @@ def test_a_finished_script_takes_its_model_with_it():
             models.append(weakref.ref(scope["model"]))
         del scope
         gc.collect()
+        gc.collect()  # What the first collection frees may leave a Function's class to the second.
         assert [model() for model in models] == [None] * 3
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.half, torch.float])
 def test_nothing_is_copied_to_be_inspected(dtype):
-    weight = nn.Parameter(torch.ones(60, 60, 60, dtype=dtype).transpose(0, 2))
+    weight = nn.Parameter(torch.ones(60, 240, 240, dtype=dtype).transpose(0, 2))
     optimizer = torch.optim.SGD([weight], lr=0.01)
 
     def allocated():
