@@ -59,7 +59,8 @@ def for_carried_graph(failure: Failure, reuse: Reuse, holder: str | None) -> lis
         edits = [Edit("wrap", site, "{x}.detach()") for site in results]
         return [Edit("wrap_uses", user, "{x}.detach()", whole or None), *edits]
     if holder:
-        return [Edit("insert", at, "below", f"{holder}.clear()") for at in places]
+        effect = "Each pass then trains on new items only."
+        return [Edit("insert", at, "below", f"{holder}.clear()", effect=effect) for at in places]
     # Detach only state that moves on. A detached cache would leave what made it untrained.
     value = f"{name}.detach()" if name == whole else f"type({whole})(x.detach() for x in {whole})"
     edits = [Edit("insert", at, "below", f"{whole} = {value}") for at in places if moves_on]

@@ -60,4 +60,6 @@ def edits_for(step: Step, evidence: Evidence, reason: str, seen: Observation) ->
         if (own := evidence.named(module.parameters())) and {*own} <= {*parts}:
             parts = [*(part for part in parts if part not in own), f"*{name}.parameters()"]
     listed = re.sub(r"\.(\d+)\b", r"[\1]", ", ".join(parts))
-    return [Edit("wrap", built, f"[*{{x}}, {listed}]", 0)] * (reason in ("omitted", "unfrozen"))
+    forms = [listed, f'{{"params": [{listed}]}}'] if reason in ("omitted", "unfrozen") else []
+    grouped = step.optimizer is not None and len(step.optimizer.param_groups) > 1
+    return [Edit("wrap", built, f"[*{{x}}, {form}]", 0) for form in forms[grouped:]]

@@ -16,7 +16,10 @@ def wrap(code: Code, site: Site, template: str, operand: int | None = None) -> C
     if operand is not None:
         sides = [getattr(node, side) for side in ("left", "right", "value") if hasattr(node, side)]
         node = (sides or [arg.value for arg in node.args if not arg.keyword])[operand]
-    return {node: filled(template, node)}
+    new = filled(template, node)
+    if isinstance(node, cst.List) and template.startswith("[*{x}"):  # Lengthen it where it stands.
+        new = node.with_changes(elements=[*node.elements, *new.elements[1:]])
+    return {node: new}
 
 
 def wrap_uses(code: Code, site: Site, template: str, name: str) -> Changes:
