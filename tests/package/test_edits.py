@@ -83,7 +83,7 @@ def report_of(script):
 
 def test_every_report_shows_the_edit_as_untried(tmp_path):
     report = pickle.loads(pickle.dumps(report_of(tmp_path / "train.py")))
-    diff = "@@ -3 +3 @@\n-x += 1  # <b>\n+x = x + 1  # <b>\n"
+    diff = "@@ -3 +3 @@ train.py\n-x += 1  # <b>\n+x = x + 1  # <b>\n"
     assert json.loads(report_json(report))["findings"][0]["edit"] == {"diff": diff, "tried": False}
     text, html = repr(report), report._repr_html_()
     assert "not yet tried" in text and "+x = x + 1  # <b>" in text

@@ -85,7 +85,7 @@ def test_both_ways_to_mend_an_early_step_are_shown(tmp_path):
     assert added(ended) == ["loss_g = -critic(fake).mean()"]
     assert "inputs=list(generator.parameters())" in ended.err  # Or else it would train the critic.
     told = " ".join(ended.err.split())
-    assert "sees the updated weights" in told and "sees the weights before the step" in told
+    assert "sees the updated weights" in told and "sees the old weights" in told
 
 
 def test_it_goes_on_to_a_second_mistake_and_names_what_now_trains(tmp_path):
@@ -117,6 +117,11 @@ for _ in range(4):
     model.state.sum().backward()
 """
     assert added(fix(tmp_path, program)) == ["model.state = model.state.detach()"]
+
+
+def test_a_slice_of_a_models_weight_is_not_made_a_leaf(tmp_path):
+    ended = fix(tmp_path, HEAD + "torch.optim.SGD([encoder.weight[:2]], lr=1)")
+    assert (ended.status, ended.out) == (1, "") and "not-a-leaf" in ended.err
 
 
 def test_a_file_that_changed_meanwhile_is_not_overwritten(tmp_path):

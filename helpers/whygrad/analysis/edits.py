@@ -43,7 +43,8 @@ def for_write(site: Site | None) -> list[Edit]:
 
 def for_early_step(step: Site | None, backward: Site | None) -> list[Edit]:
     """The record cannot tell which statement a layer ran under, so take in one more at a time."""
-    new, old = "The loss sees the updated weights.", "The loss sees the weights before the step."
+    new = "The loss sees the updated weights."
+    old = "The loss sees the old weights, and trains them too unless `inputs=` keeps it out."
     edits = [Edit("recompute", step, backward, depth, effect=new) for depth in range(1, 5)]
     return [*edits, Edit("move", step, "below", backward, effect=old)]
 

@@ -2,6 +2,7 @@
 
 from ..analysis.failure import Failure
 from ..analysis.observation import Observation, ticked
+from ..graph.nodes import behind, leaves
 from ..source import search, variables
 from ..source.edits import Edit
 from .framework.rule import Rule
@@ -32,6 +33,9 @@ def not_a_leaf(failure: Failure) -> Observation:
         fix = "Scale, cast and move it first, and call `.detach().requires_grad_()` last."
     else:
         use, fix = "frozen", "Use `.detach()` to get the same values without a history."
+    # Made a leaf, a part of a model's weight would train apart from the model.
+    sources = failure.named(leaves(behind([tensor])))
+    edits = [Edit("wrap", making[0], "{x}.detach().requires_grad_()")]
     return Observation(
         f"{ticked(failure.name(tensor), 'a tensor')} is the result of an operation, "
         f"so it cannot be {use}",
@@ -40,6 +44,6 @@ def not_a_leaf(failure: Failure) -> Observation:
         names=failure.named([tensor]),
         why="What is computed from a tensor that requires grad, even by `.to()`, is not a leaf.",
         fix=fix,
-        edits=[Edit("wrap", making[0], "{x}.detach().requires_grad_()")] * (use == "optimized"),
+        edits=edits if use == "optimized" and "." not in "".join(sources) else [],
         sought="that operation",
     )

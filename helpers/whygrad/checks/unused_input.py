@@ -10,13 +10,7 @@ from ..analysis.cuts import Cut, find_cuts, pictured
 from ..analysis.edits import for_cut
 from ..analysis.failure import Failure
 from ..analysis.names import summary
-from ..analysis.observation import (
-    NOWHERE,
-    Observation,
-    Role,
-    sampled,
-    ticked,
-)
+from ..analysis.observation import NOWHERE, Observation, Role, sampled, ticked
 from ..analysis.trace import GUESS, token, tokens_of
 from ..compat.tensors import base_of, storage_of
 from ..graph.calls import FLAG_SETTERS

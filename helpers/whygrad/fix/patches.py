@@ -5,8 +5,10 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from io import BytesIO
+from os.path import basename
 
 from ..source.edits import Edit
+from ..source.quoting import place
 from ..source.sites import OWNERS, USER
 from ..source.texts import lines_of
 
@@ -37,7 +39,10 @@ def unified(old: bytes, new: bytes, name: bytes = b"", context: int = 3) -> byte
 def preview(edits: Sequence[Edit]) -> str:
     """The diff of the first edit that fits the user's own code. Without libcst, there is none."""
     with suppress(ImportError, UnicodeError):
-        for edit in [edit for edit in edits if edit.site and OWNERS[edit.site.file] is USER]:
-            if new := apply(edit, old := "".join(lines_of(edit.site.file)).encode()):  # type: ignore[union-attr]
-                return unified(old, new, context=0).decode()
+        for edit in edits:
+            file = edit.site.file if edit.site else ""
+            old = "".join(lines_of(file) if OWNERS[file] is USER else []).encode()
+            if (at := place(edit.site)) and (new := apply(edit, old)):
+                diff = unified(old, new, context=0).decode()
+                return diff.replace("@@\n", f"@@ {basename(at.file)}\n")
     return ""
