@@ -352,3 +352,15 @@ def test_a_step_with_nothing_to_apply_says_what_the_loss_did_reach():
     maker, critic = nn.Linear(2, 2), nn.Linear(2, 1)
     (finding,) = findings_of(lambda: critic(maker(torch.ones(2)).detach()), maker.parameters())
     assert "reaches only `critic.bias` and `critic.weight`" in finding.note
+
+
+def test_a_gradient_with_a_graph_may_be_kept_in_grad():
+    critic = nn.Sequential(nn.Linear(2, 2), nn.Tanh(), nn.Linear(2, 1))
+
+    def loss_of():
+        x = torch.ones(2, requires_grad=True)
+        score = critic(x).sum()
+        (x.grad,) = torch.autograd.grad(score, x, create_graph=True)
+        return score + x.grad.norm()
+
+    assert findings_of(loss_of, critic.parameters()) == []

@@ -56,7 +56,9 @@ class Trace:
             found: list[tuple[Ref | None, int | None]]
             found = [(ref, self.makers.get(id(ref))) for ref in op.inputs]
             outputs = list(op.outputs)
-            if op.name == ".grad":
+            if op.name == ".grad" and op.detail.live and outputs and id(outputs[0]) in self.makers:
+                found, outputs = [], []  # The program put a tensor with a graph there.
+            elif op.name == ".grad":
                 found = [(None, backward)]
             elif op.name in calls.ESCAPES:
                 # A value whose backward has run feeds no later loss.

@@ -34,7 +34,7 @@ def depth_of(mode: Any) -> int | None:
 
 def place_mode(mode: Any, depth: int | None = 0) -> None:
     """Leave `mode` once on this thread's stack, beneath `depth` others, or with None, off it."""
-    modes, above = mode_stack(), []
+    modes, above = mode_stack(), list[Any]()
     while mode in modes or (modes and len(above) < (depth or 0)):
         if (top := modes.pop()) is not mode:
             above.append(top)
