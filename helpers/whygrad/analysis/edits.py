@@ -4,7 +4,7 @@ import re
 
 from ..compat.tensors import storage_of
 from ..graph.calls import ADDITIONS
-from ..source import variables
+from ..source import search, variables
 from ..source.edits import Edit
 from ..source.sites import Site
 from .cuts import Cut, behind_targets
@@ -58,7 +58,10 @@ def for_carried_graph(failure: Failure, reuse: Reuse, holder: str | None) -> lis
     if failure.record.optimizers and reuse.carrier not in trained:  # It is data to this loss.
         results = [None if moves_on else made, None if reuse.user in trained else user]
         edits = [Edit("wrap", site, "{x}.detach()") for site in results]
-        return [Edit("wrap_uses", user, "{x}.detach()", whole or None), *edits]
+        # A pool should not keep graphs in the first place.
+        stored = search.stores_into(whole, failure.files(), True) if name != whole else None
+        storing = [Edit("wrap", stored, "{x}.detach()", -1)] if stored and moves_on else []
+        return [*storing, Edit("wrap_uses", user, "{x}.detach()", whole or None), *edits]
     if holder:
         effect = "Each pass then trains on new items only."
         return [Edit("insert", at, "below", f"{holder}.clear()", effect=effect) for at in places]

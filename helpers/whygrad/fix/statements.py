@@ -57,6 +57,7 @@ def repeat_in_loop(code: Code, site: Site, name: str) -> Changes:
     """At the top of the loop around `site`, run the statement that assigns `name` before it."""
     loop = code.around(code.node(site), cst.For | cst.While)[0]
     require(name in code.names(loop) - code.names(loop, Store))
+    require(not code.uses(loop.iter if isinstance(loop, cst.For) else loop.test, name))
     lines = [code.around(use)[0] for each in _above(code, loop) for use in code.uses(each, name)]
     maker = [line for line in lines if name in code.names(line, Store)][-1]
     return _relocated(code, [maker], "above", loop.body.body[0], lines[lines.index(maker) :])

@@ -32,7 +32,8 @@ def finding_text(finding: FindingData, colour: bool = False) -> str:
 
 def edit_lines(finding: FindingData) -> Iterator[tuple[str, str]]:
     if finding.edit:
-        yield "edit: not yet tried (`whygrad fix SCRIPT` tries it)", "label"
+        in_cell = finding.cause and _cell_number(finding.cause.file)
+        yield "edit: not yet tried" + " (`whygrad fix SCRIPT` tries it)" * (not in_cell), "label"
     for line in finding.edit.splitlines():
         yield f"  {_printable(line)}", {"-": "cause", "+": "related"}.get(line[:1], "")
 
