@@ -3,7 +3,9 @@
 `released/playground.py` is that release's `support/playground.py`, unchanged.
 """
 
+import dataclasses
 import io
+import json
 import pickle
 import runpy
 import subprocess
@@ -95,3 +97,12 @@ def test_the_old_notebooks_run(tmp_path):
     command = [sys.executable, "-m", "pytest", "--nbval-lax", "--nbval-current-env", *notebooks]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout
+
+
+def test_a_finding_still_turns_into_json_as_a_dataclass():
+    with pytest.raises(RuntimeError), whygrad.watch() as report:
+        y = torch.ones(2, requires_grad=True).exp()
+        y += 1
+        y.sum().backward()
+    stored = json.loads(json.dumps(dataclasses.asdict(report)))
+    assert report.findings[0].edits and stored["findings"][0]["names"] == ["y"]

@@ -1,13 +1,21 @@
 """A change to the user's code, as plain data. The package `fix` turns it into text."""
 
+from dataclasses import dataclass
+
 from .sites import Site
 
 
+@dataclass(init=False)
 class Edit:
     """`operation` names a function in `fix`. If a fact is None, there is no edit.
 
     `effect` says how the program then trains, where another edit would train it differently.
     """
+
+    operation: str
+    site: Site | None
+    facts: tuple[object, ...]
+    effect: str
 
     def __init__(self, operation: str, site: Site | None, *facts: object, effect: str = "") -> None:
         self.operation, self.site, self.facts, self.effect = operation, site, facts, effect
