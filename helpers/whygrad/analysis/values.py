@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -36,7 +37,7 @@ class Magnitudes:
 
     def __init__(self, tensors: Sequence[Tensor | None]) -> None:
         devices: defaultdict[torch.device, dict[int, Tensor]] = defaultdict(dict)
-        for index, tensor in enumerate(() if is_traced() else tensors):
+        for index, tensor in enumerate(() if is_traced() or _plainly_finite(tensors) else tensors):
             if type(tensor) is not Tensor and tensor is not None:
                 tensor = local_part(tensor)
             if (
@@ -57,6 +58,14 @@ class Magnitudes:
         for indices, sent, arrived in self.parts:
             found.update(zip(indices, (sent if wait else arrived).tolist(), strict=True))
         return None if -1 in found.values() else found
+
+
+def _plainly_finite(tensors: Sequence[Any]) -> bool:
+    """The usual answer, at every step, for dense gradients on the CPU."""
+    for tensor in tensors:
+        if type(tensor) is not Tensor or not tensor.is_cpu or tensor.layout is not torch.strided:
+            return False
+    return not tensors or all_finite(tensors)
 
 
 def norms(tensors: Sequence[Tensor | None], known: Mapping[int, float]) -> list[float]:

@@ -34,7 +34,14 @@ def depth_of(mode: Any) -> int | None:
 
 def place_mode(mode: Any, depth: int | None = 0) -> None:
     """Leave `mode` once on this thread's stack, beneath `depth` others, or with None, off it."""
-    modes, above = mode_stack(), list[Any]()
+    modes = mode_stack()
+    if not modes or modes == [mode]:  # Nearly always, there is no other.
+        if modes and depth is None:
+            pop_top()
+        elif not modes and depth is not None and HAS_STACK:
+            push_top(mode)
+        return
+    above: list[Any] = []
     while mode in modes or (modes and len(above) < (depth or 0)):
         if (top := modes.pop()) is not mode:
             above.append(top)

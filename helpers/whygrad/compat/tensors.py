@@ -11,6 +11,7 @@ from .modes import is_traced
 
 _address = private("torch._C:_storage_address", lambda tensor: tensor.untyped_storage().data_ptr())
 _set_versions = private("torch._C:_autograd._unsafe_set_version_counter")
+_flatten = private("torch._utils:_flatten_dense_tensors")
 _norms = private("torch:_foreach_norm", lambda tensors, p=2: [tensor.norm(p) for tensor in tensors])
 _in_flight: deque[Tensor] = deque(maxlen=256)  # A device may be about to write to these.
 
@@ -61,6 +62,8 @@ def norms_of(tensors: list[Tensor]) -> list[float]:
 
 def all_finite(tensors: list[Tensor]) -> bool:
     """False may also mean that a sum overflowed. Waits for their device once."""
+    if _flatten and sum(map(Tensor.numel, tensors)) < 16_384:  # One call beats one for each.
+        return cmath.isfinite(_flatten(tensors).sum().item())
     return cmath.isfinite(torch.stack(_norms(tensors)).sum().item())
 
 

@@ -134,6 +134,8 @@ class Record:
 
     @property
     def level(self) -> Level:
+        if len(self.listeners) == 1:
+            return self.listeners[0].level
         return max([listener.level for listener in self.listeners], default=Level.OPERATIONS)
 
     @property

@@ -63,7 +63,10 @@ class Recorder(TorchFunctionMode):
                     operands += tensors_in(kwargs.values())
                 if not call.ordinary or (kwargs and not WRITING_OPTIONS.isdisjoint(kwargs)):
                     written = effects.before(self.record, call, frame, args, kwargs)
-                tracked = [ref(tensor) for tensor in operands if tensor.requires_grad]
+                tracked = []
+                for tensor in operands:  # Before Python 3.12, a comprehension costs a call.
+                    if tensor.requires_grad:
+                        tracked.append(ref(tensor))
                 first = next_sequence()
         except Exception as fault:
             self.fault(fault)
@@ -116,8 +119,8 @@ class Recorder(TorchFunctionMode):
         if record.exposed and last > first and record.level is Level.VALUES:
             effects.note_shared_operands(record, operands, first)
         # The fewer objects an entry has, the less it costs to collect and to drop from the ring.
-        inputs = tuple(map(ref, operands))
-        live = inputs if len(tracked) == len(inputs) else tuple(tracked)
+        live = tuple(tracked)
+        inputs = live if len(live) == len(operands) else tuple(map(ref, operands))
         record.time += 1  # First, since an interrupt can come only after a call.
         record.ring.append((call.name, site, inputs, live, outputs, first, last, detail))
         if record.time >= record.backward_due:

@@ -173,7 +173,8 @@ def begin_step(
     def judge() -> None:
         if not recorder.backward_depth:  # A step inside a hook sees only part of the gradient.
             recorder.tell("before_step", optimizer, step.site)
-        recorder.safely(_snapshot_weights, recorder, optimizer, step.site, stock)
+        if recorder.record.level is Level.VALUES:
+            recorder.safely(_snapshot_weights, recorder, optimizer, step.site, stock)
 
     step.judged = True
     if not callable(closure):
@@ -209,7 +210,7 @@ class _RecordedClosure:
 
 def _snapshot_weights(recorder: Recorder, optimizer: Optimizer, site: Any, stock: bool) -> None:
     """Fused and home-made optimizers may change weights without raising their versions."""
-    for group in optimizer.param_groups if recorder.record.level is Level.VALUES else ():
+    for group in optimizer.param_groups:
         for param in group["params"] if group.get("fused") or not stock else ():
             snapshot(recorder.record, param, "step", site)
 
