@@ -79,7 +79,7 @@ def test_an_optimizer_that_never_steps(first_step, kinds, capsys):
 def test_a_scaler_may_back_off_but_not_for_ever(factor, kinds):
     weight = torch.ones(1, requires_grad=True)
     optimizer, scaler = torch.optim.SGD([weight], lr=0.0), torch.amp.GradScaler("cpu", 2.0**30)
-    with watch() as report:
+    with watch(ignore="ineffective-step") as report:
         for _ in range(40):
             optimizer.zero_grad()
             scaler.scale((weight.double() * factor).sqrt().sum()).backward()

@@ -32,10 +32,10 @@ class Evidence:
 
     @cached_property
     def frames(self) -> list[FrameType]:
-        frames = stack(sys._getframe())
+        frames = theirs(stack(sys._getframe()))  # A variable that held this frame would be a cycle.
         if self.record.thread != threading.get_ident():  # A worker's own frames may name nothing.
-            frames = stack(sys._current_frames().get(self.record.thread)) + frames
-        return theirs(frames)
+            frames = theirs(stack(sys._current_frames().get(self.record.thread))) + frames
+        return frames
 
     @cached_property
     def trace(self) -> Trace:

@@ -2,6 +2,7 @@
 
 import cmath
 from collections import deque
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -60,7 +61,7 @@ def norms_of(tensors: list[Tensor]) -> list[float]:
     return torch.stack(_norms(tensors)).tolist()
 
 
-def all_finite(tensors: list[Tensor]) -> bool:
+def all_finite(tensors: Sequence[Tensor]) -> bool:
     """False may also mean that a sum overflowed. Waits for their device once."""
     if _flatten and sum(map(Tensor.numel, tensors)) < 16_384:  # One call beats one for each.
         return cmath.isfinite(_flatten(tensors).sum().item())

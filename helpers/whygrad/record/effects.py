@@ -6,6 +6,7 @@ from weakref import ref
 
 import torch
 from torch import Tensor
+from torch.jit import is_tracing
 
 from ..compat.frames import clipping_call, is_moving_a_module, loss_scale, switch_context
 from ..compat.functions import function_call_above
@@ -126,7 +127,7 @@ def describe(
         floating=not made or calls.is_real(made[0]),
         dtype=made[0].dtype if made else None,
         scalar=bool(made) and made[0].dim() == 0,
-        shape=made[0].shape if made and not made[0].is_nested else (),
+        shape=made[0].shape if made and not (made[0].is_nested or is_tracing()) else (),
         switch=None if grad_on else record.switches.site,
         function=applying and record.sites.of(applying),
         written=storages,
