@@ -25,7 +25,7 @@ def for_cut(evidence: Evidence, cut: Cut) -> list[Edit]:
     meant = site in fixed or any(k.carries and k.parent in parts for each in sums for k in each)
     return {
         "detach": [] if meant else [Edit("bypass", site)],
-        "number": [Edit("bypass", site)],
+        "number": [Edit("bypass", site, partial=cut.is_guess)],
         "rewrap": [Edit("bypass", site), Edit("rename", site, "tensor", "stack")],
         "no-grad": [] if meant else [Edit("remove", site)],
         "switch": [Edit("remove", site)],

@@ -52,7 +52,11 @@ def name_of(evidence: Evidence, leaf: Tensor) -> str | None:
 def edits_for(step: Step, evidence: Evidence, reason: str, seen: Observation) -> list[Edit]:
     built = evidence.optimizer_made(step).site
     if reason == "unregistered":
-        return [Edit("register", seen.cause[0], kind) for kind in ("Module", "Parameter")]
+        layers = (module for _, module in evidence.names.modules.values())
+        in_a_layer = {*evidence.named(p for m in layers for p in m.parameters(False))} & {
+            *seen.names
+        }
+        return [Edit("register", seen.cause[0], "Module" if in_a_layer else "Parameter")]
     if reason in ("late", "copy"):
         return [Edit("repeat_after", built, seen.cause[0], effect="The optimizer starts afresh.")]
     parts = [*filter(None, seen.names)]

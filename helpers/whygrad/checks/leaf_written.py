@@ -32,6 +32,8 @@ def leaf_in_place(failure: Failure) -> Observation:
     elif variables.called(failure.site) and not variables.called(failure.site).endswith("_"):
         fix = "Pass a `.clone()` of it, or drop `inplace=True` or `out=` from what it goes into."
     edits = [Edit("without_grad", failure.site)]
+    if leaf is not None and leaf.grad is None and not isinstance(leaf, nn.Parameter):
+        edits.insert(0, Edit("keyword", trace.made_at(leaf), "", "requires_grad"))
     # Without grad, a computed value would lose its history, and a forward pass change the weights.
     computed = any(t.requires_grad and base_of(t) is not leaf for t in failure.operands)
     if computed or variables.function_at(failure.site) == "forward":

@@ -39,7 +39,7 @@ def unified(old: bytes, new: bytes, name: bytes = b"", context: int = 3) -> byte
 def preview(edits: Sequence[Edit]) -> str:
     """The diff of the first edit that fits the user's own code. Without libcst, there is none."""
     with suppress(ImportError, UnicodeError):
-        for edit in edits:
+        for edit in [edit for edit in edits if not edit.partial]:
             file = edit.site.file if edit.site else ""
             old = "".join(lines_of(file) if OWNERS[file] is USER else []).encode()
             if (at := place(edit.site)) and (new := apply(edit, old)):

@@ -16,6 +16,15 @@ class Edit:
     site: Site | None
     facts: tuple[object, ...]
     effect: str
+    partial: bool  # Another edit has to follow it, so it is no advice by itself.
 
-    def __init__(self, operation: str, site: Site | None, *facts: object, effect: str = "") -> None:
+    def __init__(
+        self,
+        operation: str,
+        site: Site | None,
+        *facts: object,
+        effect: str = "",
+        partial: bool = False,
+    ) -> None:
         self.operation, self.site, self.facts, self.effect = operation, site, facts, effect
+        self.partial = partial
