@@ -160,10 +160,8 @@ class Watch:
         if error is not None:
             # A failed `assert` of the user's judges a run that is over. It does not cut it short.
             judged = isinstance(error, AssertionError) and not checks_for(error, RULES)
-            self.crashed, Watch.last_concluded = (
-                isinstance(error, Exception) and not judged,
-                id(error),
-            )
+            self.crashed = isinstance(error, Exception) and not judged
+            Watch.last_concluded = id(error)
             with contextlib.suppress(Exception):  # Also after a fault, when `safely` does nothing.
                 tracebacks.tidy(error)
             first(error)

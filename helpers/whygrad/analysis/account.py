@@ -29,11 +29,9 @@ class Account:
     """`closely` is false while the checks rest: then no graph is walked and no leaf followed."""
 
     def __init__(self, record: Record, watched: Watched) -> None:
-        self.record, self.gradients, self.graphs = (
-            record,
-            Gradients(record, watched),
-            LiveGraphs(record),
-        )
+        self.record = record
+        self.gradients = Gradients(record, watched)
+        self.graphs = LiveGraphs(record)
         self.watched = watched
         self.optimizers: WeakKeyDictionary[Optimizer, OptimizerState] = WeakKeyDictionary()
         self.recent: deque[Backward] = deque(maxlen=16)  # the passes that were followed closely

@@ -2,12 +2,7 @@
 
 from typing import NamedTuple
 
-from ..compat.nodes import (
-    Node,
-    is_checkpointed,
-    saved_tensors,
-    sequence_of,
-)
+from ..compat.nodes import Node, is_checkpointed, saved_tensors, sequence_of
 from .failure import Failure
 from .trace import Trace
 

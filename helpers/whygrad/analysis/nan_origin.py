@@ -48,10 +48,8 @@ def probes_behind(evidence: Evidence, passes: list[Backward]) -> list[Probe]:
 
 
 def find_origin(evidence: Evidence, passes: list[Backward]) -> Origin | None:
-    probes, last = (
-        probes_behind(evidence, passes),
-        evidence.pass_at(passes[-1].time) if passes else None,
-    )
+    probes = probes_behind(evidence, passes)
+    last = evidence.pass_at(passes[-1].time) if passes else None
     return _made(probes) or _brought_in(evidence, last) or _met(probes)
 
 

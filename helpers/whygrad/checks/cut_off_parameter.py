@@ -6,12 +6,7 @@ from ..analysis.cuts import Cut, find_cuts, hidden_by, pictured, through_numbers
 from ..analysis.edits import for_cut
 from ..analysis.evidence import Evidence
 from ..analysis.names import summary
-from ..analysis.observation import (
-    LONG,
-    Observation,
-    Wait,
-    probably,
-)
+from ..analysis.observation import LONG, Observation, Wait, probably
 from ..analysis.trace import token
 from ..analysis.training import Backward, LeafState, Step, tensors
 from .framework.rule import Rule

@@ -7,10 +7,7 @@ from torch.nn.parallel import DistributedDataParallel as DDP
 
 from ..analysis.failure import Failure
 from ..analysis.names import summary
-from ..analysis.observation import (
-    NOWHERE,
-    Observation,
-)
+from ..analysis.observation import NOWHERE, Observation
 from ..compat.sharding import reduced_parameters
 from .framework.rule import Rule
 

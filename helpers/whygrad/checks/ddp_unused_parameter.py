@@ -7,9 +7,7 @@ from torch.nn.parallel import DistributedDataParallel as DDP
 from ..analysis.cuts import find_cuts
 from ..analysis.failure import Failure
 from ..analysis.names import summary
-from ..analysis.observation import (
-    Observation,
-)
+from ..analysis.observation import Observation
 from ..analysis.trace import tokens_of
 from ..compat.sharding import reduced_parameters
 from ..graph.calls import FLAG_SETTERS

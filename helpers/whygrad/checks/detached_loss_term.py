@@ -10,12 +10,7 @@ from ..analysis.edits import for_cut
 from ..analysis.evidence import Evidence
 from ..analysis.loss_terms import LINEAR, Terms, terms_of
 from ..analysis.names import summary
-from ..analysis.observation import (
-    Observation,
-    Wait,
-    probably,
-    ticked,
-)
+from ..analysis.observation import Observation, Wait, probably, ticked
 from ..analysis.trace import Trace, token, tokens_of
 from ..analysis.training import Backward, Step, tensors
 from ..graph import calls
@@ -138,10 +133,8 @@ def _observation(
 ) -> Observation:
     trace, record, roots = evidence.trace, evidence.record, backward.roots()
     cuts = sorted((each for each in cuts if each.site == cuts[0].site), key=lambda each: each.index)
-    cut, hidden = (
-        cuts[0],
-        set[int]().union(*hidden_by(trace, cuts, tokens_of(step.params)).values()),
-    )
+    cut = cuts[0]
+    hidden = set[int]().union(*hidden_by(trace, cuts, tokens_of(step.params)).values())
     params = [param for param in step.params if token(param) in hidden]
     # Weighting a term hides its name: `0.1 * penalty`.
     scaled = trace.links[term] if trace.ops[term].name in LINEAR else []

@@ -5,11 +5,7 @@ from collections.abc import Iterator
 
 from ..analysis.evidence import Evidence
 from ..analysis.names import summary
-from ..analysis.observation import (
-    IN_A_ROW,
-    Observation,
-    Wait,
-)
+from ..analysis.observation import IN_A_ROW, Observation, Wait
 from ..analysis.training import LeafState, Step, tensors
 from ..source import quoting
 from ..source.edits import Edit

@@ -9,9 +9,7 @@ from ..analysis.edits import parameters, zero_grad
 from ..analysis.evidence import Evidence
 from ..analysis.loss_terms import LINEAR
 from ..analysis.names import summary
-from ..analysis.observation import (
-    Observation,
-)
+from ..analysis.observation import Observation
 from ..analysis.trace import tokens_of
 from ..analysis.training import Backward, Step, tensors
 from ..record.history import parameters_of

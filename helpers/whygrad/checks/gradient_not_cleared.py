@@ -5,11 +5,7 @@ from collections.abc import Iterator
 from ..analysis.edits import zero_grad
 from ..analysis.evidence import Evidence
 from ..analysis.names import summary
-from ..analysis.observation import (
-    Observation,
-    Wait,
-    sampled,
-)
+from ..analysis.observation import Observation, Wait, sampled
 from ..analysis.training import Step, tensors
 from ..source import quoting
 from ..source.edits import Edit

@@ -4,11 +4,7 @@ from ..analysis.edits import for_carried_graph, for_shared_graph
 from ..analysis.failure import Failure
 from ..analysis.freed_graphs import Reuse, find_reuse
 from ..analysis.live_graphs import holders
-from ..analysis.observation import (
-    NOWHERE,
-    Observation,
-    ticked,
-)
+from ..analysis.observation import NOWHERE, Observation, ticked
 from ..source import quoting
 from .framework.rule import Rule
 
@@ -44,10 +40,8 @@ def _carried_over(failure: Failure, reuse: Reuse) -> Observation:
         harm = "That is right if every pass should go through it: no step comes between them."
     if reuse.stepped:
         harm = "That keeps a graph built before the last step: it fails, or uses old weights."
-    made, freeing = (
-        trace.site(reuse.carrier),
-        (failure.site, "freed here in an earlier iteration"),
-    )
+    made = trace.site(reuse.carrier)
+    freeing = (failure.site, "freed here in an earlier iteration")
     reusing = (trace.site(reuse.user), "used again here, in this iteration")
     cause, related = freeing, [(made, "made here"), reusing]
     # Stored on an object: mend it there, unless the line that uses it also makes it.

@@ -9,15 +9,9 @@ from torch import Tensor
 
 from ..analysis.evidence import Evidence
 from ..analysis.live_graphs import Marked, holders, tip
-from ..analysis.observation import (
-    Observation,
-    Role,
-    Wait,
-)
+from ..analysis.observation import Observation, Role, Wait
 from ..analysis.training import Backward
-from ..compat.nodes import (
-    Node,
-)
+from ..compat.nodes import Node
 from ..graph.nodes import leaves, walk
 from ..source import search
 from ..source.edits import Edit
@@ -60,11 +54,9 @@ def _holder(evidence: Evidence, marked: Marked) -> tuple[str, Tensor | None] | N
 
 
 def _growing(evidence: Evidence, marked: Marked, holder: str, total: Tensor | None) -> Observation:
-    trace, unused, chained = (
-        evidence.trace,
-        marked is evidence.account.graphs.unused,
-        total is not None,
-    )
+    trace = evidence.trace
+    unused = marked is evidence.account.graphs.unused
+    chained = total is not None
     # An episode's log-probabilities rightly wait a long time for their backward pass.
     certain = 300 if unused else 12
     cause = _storing(evidence, holder)

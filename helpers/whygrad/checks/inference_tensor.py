@@ -1,10 +1,7 @@
 """A tensor made under `inference_mode` is used in training."""
 
 from ..analysis.failure import Failure
-from ..analysis.observation import (
-    Observation,
-    ticked,
-)
+from ..analysis.observation import Observation, ticked
 from ..source.edits import Edit
 from .framework.rule import Rule
 

@@ -4,10 +4,7 @@ from torch import nn
 
 from ..analysis.edits import for_write
 from ..analysis.failure import Failure
-from ..analysis.observation import (
-    Observation,
-    ticked,
-)
+from ..analysis.observation import Observation, ticked
 from ..compat.tensors import base_of
 from ..graph.nodes import leaves
 from ..source import quoting, variables

@@ -8,19 +8,11 @@ from torch import Tensor
 from ..analysis.evidence import Evidence
 from ..analysis.names import summary
 from ..analysis.nan_origin import BLIND, Origin, find_origin, is_nan, probes_behind
-from ..analysis.observation import (
-    NOWHERE,
-    Observation,
-    Role,
-    Wait,
-    probably,
-)
+from ..analysis.observation import NOWHERE, Observation, Role, Wait, probably
 from ..analysis.trace import token, tokens_of
 from ..analysis.training import Backward, Step, Unscaling, tensors
 from ..analysis.values import non_finite_gradients
-from ..compat.nodes import (
-    sequence_of,
-)
+from ..compat.nodes import sequence_of
 from ..compat.tensors import storage_of
 from ..graph import calls
 from ..graph.nodes import behind
@@ -48,10 +40,8 @@ def about_to_apply(step: Step, evidence: Evidence) -> Iterator[Observation]:
 def always_skipped(unscaling: Unscaling, evidence: Evidence) -> Iterator[Observation]:
     """A GradScaler overflows on purpose, but not again and again at a scale below 1."""
     if 6 < unscaling.in_a_row < 64 and unscaling.scale is not None and unscaling.scale <= 1:
-        params, passes = (
-            non_finite_gradients(evidence.record.optimized()),
-            [*evidence.account.latest],
-        )
+        params = non_finite_gradients(evidence.record.optimized())
+        passes = [*evidence.account.latest]
         if params:
             yield _observation(
                 evidence, params, passes[-1:], (unscaling.site, "every step is skipped here")
@@ -85,10 +75,8 @@ def _is_inherited(step: Step, evidence: Evidence) -> bool:
     spoiled = [
         p for each, s in states if s.non_finite and s is not step.state for p in parameters_of(each)
     ]
-    ops, tokens = (
-        evidence.record.ops(step.since if step.backwards else evidence.since),
-        tokens_of(spoiled),
-    )
+    ops = evidence.record.ops(step.since if step.backwards else evidence.since)
+    tokens = tokens_of(spoiled)
     return any(id(ref) in tokens for op in ops if op.name != "Parameter" for ref in op.inputs)
 
 

@@ -3,12 +3,8 @@
 from torch import Tensor
 
 from ..analysis.failure import Failure
-from ..analysis.observation import (
-    Observation,
-)
-from ..compat.nodes import (
-    output_shapes,
-)
+from ..analysis.observation import Observation
+from ..compat.nodes import output_shapes
 from ..graph import calls
 from ..source.edits import Edit
 from .framework.rule import Rule

@@ -6,11 +6,7 @@ from torch.optim import Optimizer
 
 from ..analysis.evidence import Evidence
 from ..analysis.names import summary
-from ..analysis.observation import (
-    LONG,
-    Observation,
-    Wait,
-)
+from ..analysis.observation import LONG, Observation, Wait
 from ..analysis.training import Backward, LeafState, tensors
 from ..record.history import parameters_of
 from ..source.sites import Site

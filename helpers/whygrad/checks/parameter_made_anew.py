@@ -5,10 +5,7 @@ from collections.abc import Iterator
 
 from ..analysis.evidence import Evidence
 from ..analysis.left_out import left_out
-from ..analysis.observation import (
-    Observation,
-    Wait,
-)
+from ..analysis.observation import Observation, Wait
 from ..analysis.trace import Trace
 from ..analysis.training import LeafState, Step, tensors
 from ..source.sites import Site

@@ -9,12 +9,7 @@ from torch import Tensor, nn
 
 from ..analysis.evidence import Evidence
 from ..analysis.left_out import edits_for, left_out, name_of
-from ..analysis.observation import (
-    LONG,
-    Observation,
-    Role,
-    Wait,
-)
+from ..analysis.observation import LONG, Observation, Role, Wait
 from ..analysis.trace import token, tokens_of
 from ..analysis.training import LeafState, Step, tensors
 from ..compat.tensors import storage_of

@@ -4,18 +4,9 @@ from torch import Tensor
 
 from ..analysis.edits import for_early_step, for_write
 from ..analysis.failure import Failure
-from ..analysis.observation import (
-    Observation,
-    ticked,
-)
+from ..analysis.observation import Observation, ticked
 from ..analysis.trace import Trace
-from ..compat.nodes import (
-    Node,
-    Overwrite,
-    overwrite_in,
-    saved_tensors,
-    sequence_of,
-)
+from ..compat.nodes import Node, Overwrite, overwrite_in, saved_tensors, sequence_of
 from ..compat.tensors import base_of, version_of
 from ..graph.nodes import leaves, op_name
 from ..source import quoting, search, variables
@@ -28,11 +19,9 @@ _BY_AN_OP = "07_inplace_writes#modified-in-place: a residual overwrites an activ
 
 @RULE.on_error("needed for gradient computation has been modified")
 def modified_in_place(failure: Failure) -> Observation:
-    trace, loss, stated = (
-        failure.trace,
-        failure.loss(failure.roots),
-        overwrite_in(failure.text),
-    )
+    trace = failure.trace
+    loss = failure.loss(failure.roots)
+    stated = overwrite_in(failure.text)
     node, saved = _guilty_slot(failure, stated)
     saver = None if node is None else trace.op_of(node)
     if saved is None and node is not None:

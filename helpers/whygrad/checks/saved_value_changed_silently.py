@@ -9,18 +9,11 @@ from torch import Tensor, nn
 from ..analysis.edits import for_early_step, for_write
 from ..analysis.evidence import Evidence
 from ..analysis.names import summary
-from ..analysis.observation import (
-    Observation,
-)
+from ..analysis.observation import Observation
 from ..analysis.trace import tokens_of
 from ..analysis.training import Backward
 from ..compat.functions import context_tensors, custom_nodes
-from ..compat.nodes import (
-    Node,
-    is_checkpointed,
-    saved_tensors,
-    sequence_of,
-)
+from ..compat.nodes import Node, is_checkpointed, saved_tensors, sequence_of
 from ..compat.tensors import base_of, storage_of, version_of
 from ..graph import calls
 from ..graph.nodes import node_of

@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 
 from ..analysis.evidence import Evidence
-from ..analysis.observation import (
-    Observation,
-    Wait,
-)
+from ..analysis.observation import Observation, Wait
 from ..analysis.training import Step
 from .framework.rule import Rule
 

@@ -7,12 +7,7 @@ from torch import Tensor, nn
 
 from ..analysis.evidence import Evidence
 from ..analysis.names import summary
-from ..analysis.observation import (
-    LONG,
-    Observation,
-    Role,
-    sampled,
-)
+from ..analysis.observation import LONG, Observation, Role, sampled
 from ..analysis.trace import token, tokens_of
 from ..analysis.training import Step, tensors
 from ..record.history import RING
@@ -65,11 +60,9 @@ def unused(step: Step, evidence: Evidence) -> Iterator[Observation]:
 def _reason(
     step: Step, evidence: Evidence, params: list[Tensor]
 ) -> tuple[Role, list[Role], str, str]:
-    trace, recent, stepping = (
-        evidence.trace,
-        evidence.account.recent,
-        (step.site, "nothing to apply here"),
-    )
+    trace = evidence.trace
+    recent = evidence.account.recent
+    stepping = (step.site, "nothing to apply here")
     if not recent:
         return stepping, [], "No backward pass comes before the step.", "Call `backward()` first."
     cause, *block = evidence.where_made(params) or [stepping]

@@ -2,10 +2,7 @@
 
 from ..analysis.edits import for_write
 from ..analysis.failure import Failure
-from ..analysis.observation import (
-    Observation,
-    ticked,
-)
+from ..analysis.observation import Observation, ticked
 from ..compat.tensors import base_of
 from ..source import quoting, variables
 from .framework.rule import Rule

@@ -115,10 +115,8 @@ def _neighbours(code: Code, first: Site, second: Site) -> tuple[Any, Any]:
 
 
 def _beside(anchor: Any, where: str, new: list[Any]) -> Changes:
-    new, bare = (
-        [n.with_changes(leading_lines=[]) for n in new],
-        anchor.with_changes(leading_lines=[]),
-    )
+    new = [n.with_changes(leading_lines=[]) for n in new]
+    bare = anchor.with_changes(leading_lines=[])
     return {anchor: [anchor, *new] if where == "below" else [*anchor.leading_lines, *new, bare]}
 
 

@@ -40,10 +40,8 @@ class Scheduler:
         for rule in rules:
             for event, check in rule.checks:
                 self.checks[event].append((rule, check))
-        self.waiting, self.errors = (
-            Waiting(outlet, self.guarded),
-            Errors(rules, outlet, self.guarded),
-        )
+        self.waiting = Waiting(outlet, self.guarded)
+        self.errors = Errors(rules, outlet, self.guarded)
         self.awake, self.resting = True, Resting()
         self.switched_off: set[Rule] = set()
         self.backward: Backward | None = None  # under way, and followed closely
