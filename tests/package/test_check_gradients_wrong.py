@@ -192,6 +192,8 @@ def beside_a_harmless_detach(a):
         (lambda a: a + torch.tensor(a.tolist()), "tolist", "tolist()"),
         (lambda a: a * nn.Parameter(a.sin()), "nn.Parameter", "nn.Parameter(a.sin())"),
         (lambda a: nn.Parameter(a, requires_grad=False).exp(), "nn.Parameter", "nn.Parameter(a,"),
+        (lambda a: a * nn.Parameter(data=a.sin()), "nn.Parameter", "nn.Parameter(data="),
+        (lambda a: a * torch.autograd.Variable(a.sin()), "Variable", "Variable(a.sin())"),
         (lambda a: a * torch.from_numpy(a.numpy(force=True)), "numpy", "force=True"),
         (under_no_grad, "norm under no_grad", "scale = a.norm()"),
         (beside_a_harmless_detach, "detach", "return shifted"),
@@ -342,3 +344,10 @@ def test_a_harmless_write_is_not_blamed_for_another_ops_mistake():
         return sine(Scale.apply(a, lambda g: g.mul_(2)), one_percent)
 
     assert culprit_of(fn, x(4)).op == "Sine"
+
+
+def test_variable_works_as_before_once_a_check_is_over():
+    culprit_of(lambda a: a * torch.autograd.Variable(a.sin()), x(6))
+    wrapped = torch.autograd.Variable(torch.ones(2), requires_grad=True)
+    assert type(wrapped) is torch.Tensor and wrapped.requires_grad and wrapped.is_leaf
+    assert "__new__" not in vars(torch.autograd.Variable)

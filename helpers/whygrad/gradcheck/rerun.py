@@ -66,7 +66,8 @@ class Rerun(TorchFunctionMode):
             args, kwargs = _map(self._substitute, (args, kwargs), longest=256)
             note = None if self.calls is None else self._note
             undo.enter_context(intercept_custom_functions(self, note))
-            undo.enter_context(self._intercept_new_parameters())
+            undo.enter_context(self._intercept(nn.Parameter, "nn.Parameter"))
+            undo.enter_context(self._intercept(torch.autograd.Variable, "Variable"))
             with self:
                 result = fn(*args, **kwargs)
             named = [(n, self._substitute(y)) for n, y in State({"output": result}).named.values()]
@@ -159,20 +160,23 @@ class Rerun(TorchFunctionMode):
         self.copies |= {id(t): (t, t) for t in tensors if self.first and id(t) not in self.copies}
         return tensors
 
-    def _intercept_new_parameters(self) -> Any:
-        """`nn.Parameter(h)` cuts the graph by a call that no mode sees."""
-        original = nn.Parameter.__new__
+    def _intercept(self, wrapper: Any, name: str) -> Any:
+        """`nn.Parameter(h)` and `Variable(h)` cut the graph by a call that no mode sees."""
+        original = wrapper.__new__
 
-        def new(cls: Any, data: Any = None, requires_grad: bool = True) -> Any:
+        def new(cls: Any, *args: Any, **kwargs: Any) -> Any:
             if self not in mode_stack():
-                return original(cls, data, requires_grad)
+                return original(cls, *args, **kwargs)
             with unobserved():
-                if isinstance(data := self._substitute(data), Tensor) and data.requires_grad:
-                    data = self._cut("nn.Parameter", data.detach())
-                self._made(param := original(cls, data, requires_grad))
-            return param
+                args, kwargs = _map(self._substitute, (args, kwargs))
+                data = args[0] if args else kwargs.get("data")
+                if isinstance(data, Tensor) and data.requires_grad:
+                    args = (self._cut(name, data.detach()), *args[1:])
+                    kwargs.pop("data", None)
+                self._made(leaf := original(cls, *args, **kwargs))
+            return leaf
 
-        return mock.patch.object(nn.Parameter, "__new__", new)
+        return mock.patch.object(wrapper, "__new__", new)
 
     def _note(self, op: Any, node: Any, *arguments: Any, copied: bool = False) -> None:
         arguments = arguments if copied else _map(_snapshot, arguments)
