@@ -43,13 +43,19 @@ def added(ended):
         ("gradient_cleared", "zero_grad()"),
         ("graph_freed", ".detach()"),
         ("graphs_kept", ".item()"),
-        ("leaf_written", "with torch.no_grad():"),
+        ("leaf_written", "one_hot = torch.zeros(3)  #"),
         ("parameter_not_optimized", "nn.ModuleList("),
     ],
 )
 def test_a_rules_example_is_mended(rule, line, tmp_path):
     ended = fix(tmp_path, (EXAMPLES / f"{rule}.py").read_text())
     assert ended.status == 0 and line in "\n".join(added(ended)), ended.err + ended.out
+
+
+def test_an_update_by_hand_keeps_its_gradient_and_goes_under_no_grad(tmp_path):
+    program = "import torch\nw = torch.ones(2, requires_grad=True)\nw.square().sum().backward()\n"
+    ended = fix(tmp_path, program + "w -= 0.1 * w.grad\n")
+    assert added(ended) == ["with torch.no_grad():", "w -= 0.1 * w.grad"]
 
 
 def test_only_write_changes_the_file_and_only_by_the_patch(tmp_path):
