@@ -22,7 +22,7 @@ from .gradients import Gradients
 from .live_graphs import LiveGraphs
 from .readings import has_rate, is_stock, take_readings
 from .training import Backward, LeafState, OptimizerState, Step, tensors
-from .values import Magnitudes
+from .values import Magnitudes, plainly_finite
 
 
 class Account:
@@ -117,9 +117,8 @@ class Account:
 
     def update_by_hand(self, closely: bool) -> Step | None:
         """Since the last pass: writes to leaves that it reached, and whose `.grad` was read."""
-        if (
-            not self.latest or self.latest[-1].time < self.by_hand.times[-1] - 1
-        ):  # It has been judged.
+        judged = not self.latest or self.latest[-1].time < self.by_hand.times[-1] - 1
+        if judged or not (closely or self.updated_by_hand):
             return None
         gradients, last = self.gradients, self.recent[-1] if self.recent else None
         read: list[Tensor] = []
@@ -176,6 +175,9 @@ class Account:
         return Step(optimizer, state, params, site, since, backwards)
 
     def _look_for_nan(self, step: Step, params: list[Tensor], values: list[Any]) -> None:
+        if not self.awaited and plainly_finite(values):
+            step.state.non_finite = False
+            return
         sent, by_hand = Magnitudes(values), step.optimizer is None
         if not self.awaited and (found := sent.read()) is not None:
             self._note_non_finite(step, params, found, by_hand)

@@ -50,8 +50,10 @@ def _has_moved(weight: Tensor, start: Tensor | None) -> Tensor | None:
 
 def has_rate(optimizer: Optimizer) -> bool:
     """A rate that is a tensor would have to be read, and is taken on trust."""
-    rates = (group.get("lr") for group in optimizer.param_groups)
-    return any(not isinstance(rate, int | float) or abs(rate) > NO_RATE for rate in rates)
+    for group in optimizer.param_groups:
+        if not isinstance(rate := group.get("lr"), (int, float)) or abs(rate) > NO_RATE:
+            return True
+    return False
 
 
 def is_stock(optimizer: Optimizer | None) -> bool:

@@ -37,7 +37,7 @@ class Magnitudes:
 
     def __init__(self, tensors: Sequence[Tensor | None]) -> None:
         devices: defaultdict[torch.device, dict[int, Tensor]] = defaultdict(dict)
-        for index, tensor in enumerate(() if is_traced() or _plainly_finite(tensors) else tensors):
+        for index, tensor in enumerate(() if is_traced() else tensors):
             if type(tensor) is not Tensor and tensor is not None:
                 tensor = local_part(tensor)
             if (
@@ -60,12 +60,12 @@ class Magnitudes:
         return None if -1 in found.values() else found
 
 
-def _plainly_finite(tensors: Sequence[Any]) -> bool:
+def plainly_finite(tensors: Sequence[Any]) -> bool:
     """The usual answer, at every step, for dense gradients on the CPU."""
     for tensor in tensors:
         if type(tensor) is not Tensor or not tensor.is_cpu or tensor.layout is not torch.strided:
             return False
-    return not tensors or all_finite(tensors)
+    return not tensors or is_traced() or all_finite(tensors)
 
 
 def norms(tensors: Sequence[Tensor | None], known: Mapping[int, float]) -> list[float]:

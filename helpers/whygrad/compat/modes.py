@@ -28,25 +28,28 @@ def mode_stack() -> list[Any]:
 
 def depth_of(mode: Any) -> int | None:
     """How many modes are above `mode`, or None if it is not on the stack."""
-    modes = mode_stack()
-    return len(modes) - 1 - modes.index(mode) if mode in modes else None
+    count = count_modes() if HAS_STACK else 0
+    for depth in range(count):
+        if mode_at(count - 1 - depth) is mode:
+            return depth
+    return None
 
 
 def place_mode(mode: Any, depth: int | None = 0) -> None:
     """Leave `mode` once on this thread's stack, beneath `depth` others, or with None, off it."""
-    modes = mode_stack()
-    if not modes or modes == [mode]:  # Nearly always, there is no other.
-        if modes and depth is None:
+    count = count_modes() if HAS_STACK else 0
+    if not count or (count == 1 and mode_at(0) is mode):  # Nearly always, there is no other.
+        if count and depth is None:
             pop_top()
-        elif not modes and depth is not None and HAS_STACK:
+        elif not count and depth is not None and HAS_STACK:
             push_top(mode)
         return
-    above: list[Any] = []
+    modes, above = mode_stack(), list[Any]()
     while mode in modes or (modes and len(above) < (depth or 0)):
         if (top := modes.pop()) is not mode:
             above.append(top)
         pop_top()
-    if depth is not None and HAS_STACK:
+    if depth is not None:
         above.insert(depth, mode)
     while above:
         push_top(above.pop())

@@ -131,16 +131,13 @@ class Record:
     blind_spots: dict[str, None] = field(default_factory=dict)  # what could not be seen, in words
     listeners: list[Listener] = field(default_factory=list)
     in_force: Level = Level.OPERATIONS  # It follows `level` only between two iterations.
+    has_operations: bool = True  # That level or a higher one is in force.
 
     @property
     def level(self) -> Level:
         if len(self.listeners) == 1:
             return self.listeners[0].level
         return max([listener.level for listener in self.listeners], default=Level.OPERATIONS)
-
-    @property
-    def has_operations(self) -> bool:
-        return self.in_force >= Level.OPERATIONS
 
     def note_flat(self, nodes: list[Node]) -> None:
         """Only a node can tell that its operation has a derivative of zero."""

@@ -10,6 +10,7 @@ from torch.optim import Optimizer
 
 from ..compat.modes import depth_of, place_mode
 from ..source.sites import Site
+from .events import Level
 from .recorder import Recorder
 
 OUTERMOST = 1000  # a depth beneath any other mode
@@ -25,8 +26,9 @@ def follow_level(recorder: Recorder) -> None:
     """Put the mode on or take it off, as the listeners now wish. Not for use inside the mode."""
     record = recorder.record
     if not recorder.pauses and not recorder.backward_depth:
-        was_on, record.in_force = record.has_operations, record.level
-        if record.has_operations != was_on:
+        record.in_force = record.level
+        if record.has_operations != (record.in_force >= Level.OPERATIONS):
+            record.has_operations = not record.has_operations
             place(recorder, False, OUTERMOST)
 
 
@@ -73,7 +75,10 @@ class Pause:
 
 
 def held_by(recorder: Recorder, holder: object) -> Pause | None:
-    return next((pause for pause in recorder.pauses if pause.holder() is holder), None)
+    for pause in recorder.pauses:
+        if pause.holder() is holder:
+            return pause
+    return None
 
 
 def recover(recorder: Recorder, frame: FrameType | None) -> None:

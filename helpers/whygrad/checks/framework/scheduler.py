@@ -166,7 +166,7 @@ class Scheduler:
             self._run("step", step, step.state.times[0], step.state)
 
     def _judge_late(self, wait: bool) -> None:
-        for step in self.account.late_steps(wait):
+        for step in self.account.late_steps(wait) if self.account.awaited else ():
             self._run("every-step", step, step.since, step.state)
 
     def _judge_update_by_hand(self) -> None:
