@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
-"""Score the cases in another setting: python benchmarks/score_elsewhere.py SETTING [FOLDER ...]
+"""Score the cases in another setting: python benchmarks/score_elsewhere.py SETTING [FOLDER]
 
 device      every tensor is made on the test device of tests/device
 compiled    every outermost call of a module with parameters goes through torch.compile
 eager       the same, as under `whygrad run --eager`
+light       under `--light --steps 300`, with each outermost training loop repeated to get there
 """
 
+import re
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -34,7 +36,14 @@ torch.nn.Module.__call__ = call
 """
 
 
+LOOP = re.compile(r"^(for (?:step|epoch|episode|index)\b.* in )(.*):$", re.MULTILINE)
+
+
 def enter(setting: str) -> None:
+    if setting == "light":
+        score.OPTIONS += ["--light", "--steps", "300"]
+        score.REWRITES.append((LOOP, r"\1[*\2] * 50:"))
+        return
     if setting == "device":
         sys.path.append(str(Path(__file__).parents[1] / "tests" / "device"))
         from host_device import DEVICE
@@ -50,7 +59,7 @@ def enter(setting: str) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] not in (["device"], ["compiled"], ["eager"]):
+    if sys.argv[1:2] not in (["device"], ["compiled"], ["eager"], ["light"]):
         sys.exit(__doc__)
     enter(sys.argv.pop(1))
     sys.exit(score.main())
