@@ -19,6 +19,7 @@ CORRECT = [
     "ddp_with_accumulation_clipping_and_autocast",
     "ddp_with_a_layer_for_each_rank",
     "ddp_with_a_sharded_optimizer",
+    "ddp_with_local_steps_and_averaged_weights",
     "ddp_with_uneven_inputs",
     "fsdp",
     "fsdp_asked_about",
@@ -42,6 +43,8 @@ OTHER_BUGS = {
     "cut_in_the_first_of_two_models": ("no-gradient", "model.module.stem.weight", ".detach()"),
     "ddp_never_cleared": ("stale-gradient", "model.module.head.weight", "mean().backward()"),
     "ddp_overwritten": ("modified-in-place", "gate", "gate *= 2"),
+    "ddp_bypassed": ("ranks-diverge", "model.module.head.weight", "model.module(batch())"),
+    "ddp_never_synchronised": ("ranks-diverge", "model.module.head.weight", "no_sync()"),
     "fsdp_cut": ("no-gradient", "model.stem.weight", ".detach()"),
     "fsdp_never_cleared": ("stale-gradient", "model.head.weight", "mean().backward()"),
     "fsdp_overwritten": ("modified-in-place", "gate", "gate *= 2"),
@@ -130,6 +133,14 @@ def test_planted_bug_is_traced_on_each_rank(ranks, name):
         assert (finding["kind"], finding["rank"]) == (kind, rank)
         assert tensor in finding["names"]
         assert code in finding["cause"]["source"]
+
+
+@pytest.mark.parametrize(
+    ("name", "apart"),
+    [("ddp", False), ("ddp_bypassed", True), ("ddp_never_synchronised", True)],
+)
+def test_ranks_that_are_said_to_diverge_do(ranks, name, apart):
+    assert (ranks[0][name]["unwatched"]["bits"] != ranks[1][name]["unwatched"]["bits"]) == apart
 
 
 TRAIN = """\

@@ -273,6 +273,36 @@ def ddp_overwritten():
 
 
 @program
+def ddp_bypassed():
+    model = DDP(Net())
+    return train(model, lambda model: model.module(batch()).square().mean().backward())
+
+
+@program
+def ddp_never_synchronised():
+    def iteration(model):
+        with model.no_sync():
+            backward(model)
+
+    model = DDP(Net())
+    return train(model, iteration)
+
+
+@program
+def ddp_with_local_steps_and_averaged_weights():
+    model = DDP(Net())
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for step in range(STEPS):
+        optimizer.zero_grad()
+        with model.no_sync():
+            backward(model)
+        optimizer.step()
+        for param in model.parameters() if step % 4 == 3 else ():
+            dist.all_reduce(param.detach().div_(dist.get_world_size()))
+    return model
+
+
+@program
 def fsdp_cut():
     return train(sharded(Net(cut_after_the_stem)))
 
