@@ -1,6 +1,7 @@
 """Plot the loss, the gradients and the updates over a run."""
 
 import io
+import math
 
 from .image import Image
 from .text import printable
@@ -22,9 +23,14 @@ class CurvePlot(Image):
         panels = figure.subplots(len(self.curves), sharex=True, squeeze=False)[:, 0]
         colours: dict[str, str] = {}  # A module has the same one in each panel.
         for axes, (title, lines) in zip(panels, self.curves.items(), strict=True):
-            positive = [value > 0 for line in lines.values() for _, value in line]
-            logarithmic = all(positive) if title == LOSS else any(positive)
-            axes.set(ylabel=title, yscale="log" if logarithmic else "linear")
+            values = [y for line in lines.values() for _, y in line if abs(y) < 1e100]
+            sizes = [value for value in values if value > 1e-100]
+            if sizes and (title != LOSS or 0 < 100 * min(values) < max(values)):
+                # From one power of ten to another, or matplotlib would crowd the axis with labels.
+                low, high = math.log10(min(sizes)) - 0.1, math.log10(max(sizes)) + 0.1
+                axes.set(yscale="log", ylim=(10.0 ** math.floor(low), 10.0 ** math.ceil(high)))
+                axes.minorticks_off()
+            axes.set_ylabel(title)
             colours = {} if title == GRADIENT else colours
             for name, points in lines.items():
                 colour = colours.setdefault(name, f"C{len(colours) % 10}")
