@@ -364,3 +364,46 @@ def test_a_gradient_with_a_graph_may_be_kept_in_grad():
         return score + x.grad.norm()
 
     assert findings_of(loss_of, critic.parameters()) == []
+
+
+def test_adapters_that_came_after_the_optimizer_are_at_fault_and_not_the_freezing():
+    with watch() as report:
+        model = nn.Sequential(nn.Linear(2, 2))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        model.requires_grad_(False).append(nn.Linear(2, 1))
+        for _ in range(8):
+            model.zero_grad()
+            model(torch.randn(4, 2)).sum().backward()
+            optimizer.step()
+    (finding,) = report.findings
+    assert finding.kind == "not-optimized" and "model.1.weight" in finding.names
+
+
+TRAINER = """\
+def backward(loss): loss.backward()
+def fit(model, optimizer, x):
+    for _ in range(3): optimizer.zero_grad(); backward(model(x).sum()); optimizer.step()
+"""
+RECURRENT = """
+class Net(nn.Module):
+    def __init__(self): super().__init__(); self.a = nn.Linear(2, 2); self.h = torch.zeros(2)
+    def forward(self, x):
+        self.h = self.a(x + self.h).tanh()
+        return self.h
+model, x = Net(), torch.ones(2); optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+"""
+OWN_LOOP = "for _ in range(3):\n    loss = model(x).sum()\n    backward(loss)\n"
+
+
+@pytest.mark.parametrize(
+    ("loop", "blamed", "has_edit"),
+    [("fit(model, optimizer, x)", "self.h = ", False), (OWN_LOOP, "backward(loss)", True)],
+)
+def test_state_is_detached_where_the_user_can_reach_it(loop, blamed, has_edit, tmp_path):
+    (library := tmp_path / "site-packages" / "trainer.py").parent.mkdir()
+    library.write_text(TRAINER)
+    (script := tmp_path / "train.py").write_text(HEAD + RECURRENT + loop)
+    with pytest.raises(RuntimeError, match="second time"), watch() as report:
+        runpy.run_path(str(script), runpy.run_path(str(library)))
+    (finding,) = report.findings
+    assert blamed in finding.cause.source and bool(finding.edit) == has_edit

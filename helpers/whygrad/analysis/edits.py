@@ -52,6 +52,7 @@ def for_early_step(step: Site | None, backward: Site | None) -> list[Edit]:
 def for_carried_graph(failure: Failure, reuse: Reuse, holder: str | None) -> list[Edit]:
     trace, name, made = failure.trace, reuse.name or "", failure.trace.site(reuse.carrier)
     places, user = [failure.site, failure.site and failure.site.caller], trace.site(reuse.user)
+    places = [] if failure.loop_is_hidden(made) else places
     trained = trace.dependents(tokens_of(failure.account.due_to_step()))
     whole = re.sub(r"\[\d+\]$", "", name)
     moves_on = any(op.site == made for op in trace.ops[reuse.freer :])

@@ -60,6 +60,12 @@ class Failure(Evidence):
     def in_checkpoint(self) -> bool:
         return any(f.f_globals.get("__name__") == "torch.utils.checkpoint" for f in self.frames)
 
+    def loop_is_hidden(self, forward: Site | None) -> bool:
+        """Does the failed line, such as `trainer.fit()`, have a library run `forward` as well?"""
+        callers = self.record.sites.callers.get(forward, [])[1:] if forward else []
+        site = self.site
+        return bool(site and site.library and any(site.same_line(line) for _, line in callers))
+
     @cached_property
     def nodes(self) -> list[Node]:
         return behind(self.roots)

@@ -26,8 +26,8 @@ def cut_off(step: Step, evidence: Evidence) -> Iterator[Observation]:
         if not leaf.explained and leaf.missed in ((LATE,) if leaf.steps else (1, 3))
         if (param := leaf.param()) is not None
     }
-    if missing and _holds_a_copy(step):  # A target network's cut is right: the optimizer is not.
-        return
+    if missing and (_holds_a_copy(step) or _gave_way(step, evidence)):
+        return  # The cut is right: the optimizer is not.
     recent = list(evidence.account.recent)
     own = [*recent[-1:], *reversed(step.passes)]
     # A detach behind another player's loss is meant, so that comes last.
@@ -43,9 +43,19 @@ def cut_off(step: Step, evidence: Evidence) -> Iterator[Observation]:
 
 
 def _holds_a_copy(step: Step) -> bool:
-    """Does the whole gradient go to a model of the same shapes, which no optimizer holds?"""
+    """Does the whole gradient go to a twin that no optimizer holds, as beside a target network?"""
     shapes = [sorted(p.shape for p in group) for group in (step.params, tensors(step.left_out))]
     return not step.with_gradient and shapes[0] == shapes[1]
+
+
+def _gave_way(step: Step, evidence: Evidence) -> bool:
+    """Are its weights all frozen for layers that were put into their model later, as adapters?"""
+    if any(param.requires_grad for param in step.params):
+        return False
+    since, created = evidence.optimizer_made(step).time, evidence.record.created
+    late = [p for p in tensors(step.left_out) if id(p) in created and created[id(p)].time > since]
+    models = evidence.names.owners(late[0])[:1] if late and since >= 0 else []
+    return any(param is step.params[0] for model in models for param in model.parameters())
 
 
 def _was_cleared(leaf: LeafState, backward: Backward, own: list[Backward]) -> bool:

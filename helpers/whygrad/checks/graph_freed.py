@@ -45,7 +45,8 @@ def _carried_over(failure: Failure, reuse: Reuse) -> Observation:
     reusing = (trace.site(reuse.user), "used again here, in this iteration")
     cause, related = freeing, [(made, "made here"), reusing]
     # Stored on an object: mend it there, unless the line that uses it also makes it.
-    if "." in (reuse.name or "").partition("[")[0] and not (made and made.same_line(reusing[0])):
+    stored = "." in (reuse.name or "").partition("[")[0]
+    if (stored and not (made and made.same_line(reusing[0]))) or failure.loop_is_hidden(made):
         cause, related = (made, "stored here with its graph"), [reusing, freeing]
     fix = (
         f"If {ticked(reuse.name, 'it')} is data from now on, store it with `.detach()`. "

@@ -110,7 +110,7 @@ class Sites:
             self.seen.add(site)
             self.callers[site] = [
                 (each.f_code.co_qualname, site_at(each.f_code, each.f_lasti, each.f_globals))
-                for each, _ in islice(walk_stack(frame), 32)
+                for each, _ in islice(walk_stack(frame), 100)
                 if OWNERS[each.f_code.co_filename] is USER and each.f_code.co_qualname != STAND_IN
             ]
             known = self.known[key] = (site, (frame.f_code, library and library.f_code))
