@@ -1,7 +1,8 @@
 import torch
+from torch.nn import functional as F
 
-points = torch.rand(4, 3, requires_grad=True)
-distances = torch.cdist(points, torch.zeros(1, 3))  # wrong
-# right: distances = points.square().sum(1).sqrt()
-(forces,) = torch.autograd.grad(distances.sum(), points, create_graph=True)
-forces.square().sum().backward()
+x = torch.rand(4, requires_grad=True)
+gate = F.hardsigmoid(x)  # wrong
+# right: gate = (x / 6 + 0.5).clamp(0, 1)
+(slope,) = torch.autograd.grad((gate * x).sum(), x, create_graph=True)
+slope.square().sum().backward()

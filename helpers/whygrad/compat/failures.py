@@ -23,6 +23,13 @@ def at_work(frames: list[FrameType], thing: str) -> Any:
     return next((scope[variable] for scope in reversed(scopes) if variable in scope), None)
 
 
+def starting_checkpoint(frame: FrameType) -> Any:
+    """The checkpoint, if any, for which `frame` enters saved-tensor hooks."""
+    if frame.f_code.co_name == "__enter__" and frame.f_back:  # A subclass's, since PyTorch 2.14.
+        frame = frame.f_back
+    return at_work([frame], "new checkpoint")
+
+
 def first_difference(region: Any, nodes: list[Node]) -> tuple[Node, Any, Any]:
     """The node whose saved tensor a checkpoint failed to reproduce, and both descriptions of it."""
     task = max(region.recomp_counter, default=None)

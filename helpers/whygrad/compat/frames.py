@@ -16,6 +16,8 @@ STEP_EXIT = (torch.autograd.profiler.record_function, "__exit__")
 # Every compiled function calls these around its work, and hands the first's result to the second.
 COMPILED_ENTRY = (private("torch._C:_functorch"), "get_dynamic_layer_stack_depth")
 COMPILED_EXIT = (COMPILED_ENTRY[0], "pop_dynamic_layer_stack_and_undo_to_depth")
+# Most collectives check their tensor with this. On PyTorch 2.9, few of them reach a function mode.
+EXCHANGE = (getattr(torch.distributed, "distributed_c10d", None), "_check_single_tensor")
 
 # PyTorch's functions that hold a failed call's tensors, and the variables in which they do.
 _HOLDERS = {

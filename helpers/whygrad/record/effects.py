@@ -29,9 +29,8 @@ def before(
         note_switch(record, frame, torch.is_grad_enabled(), args[0])
         if not args[0] and record.level is Level.VALUES and (clipping := clipping_call(frame)):
             _note_clip(record, frame, *clipping)
-    elif name in calls.EXCHANGES and record.backwards:
-        sent = calls.tensors_in([*args, *kwargs.values()])
-        record.exchanged = max([record.exchanged, *(tensor.numel() for tensor in sent)])
+    elif name in calls.EXCHANGES:
+        note_exchange(record, [*args, *kwargs.values()])
     elif name == ".grad=":
         record.clearings += 1
         if record.level is Level.VALUES:
@@ -144,6 +143,12 @@ def _first_number(values: Any) -> float | None:
     while type(values) in (list, tuple) and values:
         values = values[0]
     return float(values) if type(values) in (int, float) and abs(values) < 1e300 else None
+
+
+def note_exchange(record: Record, arguments: Any) -> None:
+    if record.backwards:
+        sizes = [tensor.numel() for tensor in calls.tensors_in(arguments)]
+        record.exchanged = max([record.exchanged, *sizes])
 
 
 def note_switch(

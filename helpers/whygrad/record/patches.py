@@ -19,8 +19,8 @@ from torch.optim.lr_scheduler import LRScheduler
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ..compat import modes
-from ..compat.failures import at_work
-from ..compat.frames import COMPILED_ENTRY, COMPILED_EXIT, ENGINE, STEP_ENTRY, STEP_EXIT
+from ..compat.failures import starting_checkpoint
+from ..compat.frames import COMPILED_ENTRY, COMPILED_EXIT, ENGINE, EXCHANGE, STEP_ENTRY, STEP_EXIT
 from ..compat.modes import depth_of, mode_stack, never_compile, place_mode, unobserved
 from ..compat.nodes import graph_task, next_sequence
 from ..compat.sharding import note_gathered
@@ -125,6 +125,7 @@ def _patch_everything() -> None:
     _patch(threading.Thread, "start", _start_thread)
     _patch(LRScheduler, "__init__", _make_schedule)
     _patch(nn.parallel.DistributedDataParallel, "no_sync", _no_sync)
+    _patch(*EXCHANGE, _exchange)
     _patch(torch, "from_numpy", _from_numpy)
     _patch(torch.utils, "swap_tensors", _swap_tensors)
     _patch(torch.inference_mode, "__enter__", functools.partial(_switch_inference, False))
@@ -282,9 +283,14 @@ def _no_sync(recorder: Recorder, frame: FrameType, original: Any, wrapper: Any, 
     return original(wrapper)
 
 
+def _exchange(recorder: Recorder, frame: FrameType, original: Any, /, *args: Any) -> Any:
+    recorder.safely(effects.note_exchange, recorder.record, args)
+    return original(*args)
+
+
 def _enter_saving_hooks(recorder: Recorder, frame: FrameType, original: Any, hooks: Any, /) -> Any:
     """Nothing else tells where a checkpoint that is not reentrant begins."""
-    if (region := recorder.safely(at_work, [frame], "new checkpoint")) is not None:
+    if (region := recorder.safely(starting_checkpoint, frame)) is not None:
         record, site = recorder.record, recorder.safely(recorder.record.sites.of, frame)
         record.remember(record.checkpoints, id(region), site, "checkpoint")
     return original(hooks)

@@ -250,11 +250,11 @@ def penalty_through_a_transformer():
     penalize(score.square(), x)
 
 
-@raises("'_cdist_backward' is not", MISSING, says="elementary")
-def forces_through_cdist():
+@raises("multi_margin_loss_backward is not", MISSING, says="elementary")
+def penalty_through_a_margin_loss():
     x = leaf(4, 3)
-    distances = torch.cdist(x, torch.rand(4, 3))  # culprit
-    penalize(distances, x)
+    loss = F.multi_margin_loss(x, torch.zeros(4).long())  # culprit
+    penalize(loss, x)
 
 
 @raises("_ctc_loss_backward is not", MISSING, says="no second derivative")
