@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
 from typing import Any
 from unittest import mock
-from weakref import ref
 
 import torch
 from torch import nn
@@ -19,14 +18,11 @@ from torch.optim.lr_scheduler import LRScheduler
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ..compat import modes
-from ..compat.failures import starting_checkpoint
 from ..compat.frames import COMPILED_ENTRY, COMPILED_EXIT, ENGINE, EXCHANGE, STEP_ENTRY, STEP_EXIT
-from ..compat.modes import depth_of, mode_stack, never_compile, place_mode, unobserved
-from ..compat.nodes import graph_task, next_sequence
-from ..compat.sharding import note_gathered
-from ..graph import calls
+from ..compat.modes import depth_of, mode_stack, never_compile, place_mode
+from ..compat.nodes import graph_task
 from ..source.sites import STAND_IN
-from . import compiled, effects, pausing, tracebacks, training
+from . import compiled, pausing, tracebacks, training, wrappers
 from .recorder import Recorder
 from .threads import Dismissed, Follower
 
@@ -121,23 +117,25 @@ def _patch_everything() -> None:
     _patch(*COMPILED_EXIT, compiled.exit_region)
     if modes.HAS_STACK:
         _undo.enter_context(mock.patch.object(*modes.POPPING, _popped, create=True))
-    _patch(Optimizer, "add_param_group", _add_param_group)
+    _patch(Optimizer, "add_param_group", wrappers.add_param_group)
     _patch(threading.Thread, "start", _start_thread)
-    _patch(LRScheduler, "__init__", _make_schedule)
-    _patch(nn.parallel.DistributedDataParallel, "no_sync", _no_sync)
-    _patch(*EXCHANGE, _exchange)
-    _patch(torch, "from_numpy", _from_numpy)
-    _patch(torch.utils, "swap_tensors", _swap_tensors)
-    _patch(torch.inference_mode, "__enter__", functools.partial(_switch_inference, False))
-    _patch(torch.inference_mode, "__exit__", functools.partial(_switch_inference, True))
-    _patch(torch.autograd.graph.saved_tensors_hooks, "__enter__", _enter_saving_hooks)
+    _patch(LRScheduler, "__init__", wrappers.make_schedule)
+    _patch(nn.parallel.DistributedDataParallel, "no_sync", wrappers.no_sync)
+    _patch(*EXCHANGE, wrappers.exchange)
+    _patch(torch, "from_numpy", wrappers.from_numpy)
+    _patch(torch.utils, "swap_tensors", wrappers.swap_tensors)
+    _patch(torch.inference_mode, "__enter__", functools.partial(wrappers.switch_inference, False))
+    _patch(torch.inference_mode, "__exit__", functools.partial(wrappers.switch_inference, True))
+    _patch(torch.autograd.graph.saved_tensors_hooks, "__enter__", wrappers.enter_saving_hooks)
     for wrapper in (nn.Parameter, torch.autograd.Variable):
-        _patch(type(wrapper), "__call__", _wrap_tensor)
+        _patch(type(wrapper), "__call__", wrappers.wrap_tensor)
     for layer in (nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEncoder):
-        _patch(layer, "forward", _attend)
+        _patch(layer, "forward", wrappers.attend)
     _undo.enter_context(register_optimizer_step_pre_hook(_hook(training.begin_step)))
     _undo.enter_context(register_optimizer_step_pre_hook(training.mark_compiled_step))
-    _undo.enter_context(nn.modules.module.register_module_module_registration_hook(_hook(_attach)))
+    _undo.enter_context(
+        nn.modules.module.register_module_module_registration_hook(_hook(wrappers.attach))
+    )
 
 
 def _patch(owner: Any, name: str, around: Callable[..., Any]) -> None:
@@ -148,7 +146,12 @@ def _patch(owner: Any, name: str, around: Callable[..., Any]) -> None:
     if isinstance(owner, type) and issubclass(owner, type):
         original = type.__call__
     # These undo side effects of the mode, which stays on the stack after recording stops.
-    always = around in (_attend, _swap_tensors, compiled.enter_region, compiled.exit_region)
+    always = around in (
+        wrappers.attend,
+        wrappers.swap_tensors,
+        compiled.enter_region,
+        compiled.exit_region,
+    )
     trains = around in (training.run_backward, training.enter_optimizer)
     find = _current_or_new if trains else current
     compiling, getframe = is_dynamo_compiling, sys._getframe
@@ -177,7 +180,7 @@ def _patch(owner: Any, name: str, around: Callable[..., Any]) -> None:
         _undo.callback(delattr, owner, name)
     new: Any = compiled.as_builtin(replacement, original) if builtin else replacement
     setattr(owner, name, functools.update_wrapper(new, original))
-    if around in (_attend, _from_numpy):
+    if around in (wrappers.attend, wrappers.from_numpy):
         compiled.GUARDED.append((owner, name, original, new))
         _undo.callback(compiled.GUARDED.pop)
     if isinstance(owner, ModuleType):  # Pickle must find it under its own name.
@@ -207,14 +210,6 @@ def _hook(work: Callable[..., Any]) -> Callable[..., Any]:
     return hook
 
 
-def _note_whole(recorder: Recorder, frame: FrameType, name: str, args: Any, result: Any) -> None:
-    if not recorder.muted and recorder.record.has_operations:
-        operands = calls.tensors_in(args)
-        tracked = [ref(tensor) for tensor in operands if tensor.requires_grad]
-        now = next_sequence()
-        recorder.note(calls.named(name), frame, args, operands, tracked, None, now, now, result)
-
-
 def _start_thread(recorder: Recorder, frame: FrameType, original: Any, thread: Any, /) -> Any:
     def run() -> None:
         del thread.run
@@ -230,110 +225,6 @@ def _start_thread(recorder: Recorder, frame: FrameType, original: Any, thread: A
     if thread.ident is None and "run" not in vars(thread):
         thread.run = run
     return original(thread)
-
-
-def _from_numpy(recorder: Recorder, frame: FrameType, original: Any, /, *args: Any) -> Any:
-    result = recorder.record.sites.stand_in(frame)(original, args, {})
-    recorder.safely(_note_whole, recorder, frame, "from_numpy", args, result)
-    return result
-
-
-def _wrap_tensor(
-    recorder: Recorder, frame: FrameType, original: Any, cls: type, /, *args: Any, **kwargs: Any
-) -> Any:
-    result = recorder.record.sites.stand_in(frame)(original, (cls, *args), kwargs)
-    name = "Parameter" if issubclass(cls, nn.Parameter) else "Variable"
-    recorder.safely(_note_whole, recorder, frame, name, (*args, *kwargs.values()), result)
-    if name == "Parameter":
-        recorder.safely(_note_creation, recorder, frame, result, "made")
-        recorder.safely(note_gathered, frame, result)
-    return result
-
-
-def _note_creation(recorder: Recorder, frame: FrameType, param: Any, how: str) -> None:
-    record = recorder.record
-    record.remember(record.created, id(param), record.sites.with_caller(frame), how)
-    record.sites.novelties += 1
-
-
-def _attach(recorder: Recorder, frame: FrameType, parent: Any, name: str, module: Any) -> None:
-    """A layer that replaces another is to be found where it was put in, not where it was made."""
-    recorder.record.modules[id(parent)] = parent
-    if module is not None and name in vars(parent).get("_modules", ()):
-        for param in module.parameters():
-            _note_creation(recorder, frame, param, "put in")
-
-
-def _add_param_group(
-    recorder: Recorder, frame: FrameType, original: Any, /, *args: Any, **kwargs: Any
-) -> Any:
-    recorder.safely(training.note_optimizer, recorder, args[0], frame)
-    return original(*args, **kwargs)
-
-
-def _make_schedule(
-    recorder: Recorder, frame: FrameType, original: Any, schedule: Any, /, *args: Any, **kwargs: Any
-) -> None:
-    original(schedule, *args, **kwargs)
-    recorder.safely(recorder.record.note, recorder.record.schedules, schedule.optimizer, frame)
-
-
-def _no_sync(recorder: Recorder, frame: FrameType, original: Any, wrapper: Any, /) -> Any:
-    recorder.safely(recorder.record.note, recorder.record.no_syncs, wrapper, frame)
-    return original(wrapper)
-
-
-def _exchange(recorder: Recorder, frame: FrameType, original: Any, /, *args: Any) -> Any:
-    recorder.safely(effects.note_exchange, recorder.record, args)
-    return original(*args)
-
-
-def _enter_saving_hooks(recorder: Recorder, frame: FrameType, original: Any, hooks: Any, /) -> Any:
-    """Nothing else tells where a checkpoint that is not reentrant begins."""
-    if (region := recorder.safely(starting_checkpoint, frame)) is not None:
-        record, site = recorder.record, recorder.safely(recorder.record.sites.of, frame)
-        record.remember(record.checkpoints, id(region), site, "checkpoint")
-    return original(hooks)
-
-
-def _swap_tensors(
-    recorder: Recorder, frame: FrameType, original: Any, /, *args: Any, **kwargs: Any
-) -> Any:
-    """PyTorch refuses to swap a tensor that has weak references, so we let ours go."""
-    recorder.record.ring.clear()
-    recorder.record.missing = None
-    recorder.tell("release")
-    return pausing.call(recorder, False, original, *args, **kwargs)
-
-
-def _switch_inference(
-    leaving: bool, recorder: Recorder, frame: FrameType, original: Any, /, *args: Any
-) -> Any:
-    was_on = torch.is_grad_enabled()
-    result = original(*args)
-    recorder.safely(
-        effects.note_switch, recorder.record, frame, was_on, torch.is_grad_enabled(), leaving
-    )
-    return result
-
-
-def _attend(
-    recorder: Recorder, frame: FrameType, original: Any, layer: Any, /, *args: Any, **kwargs: Any
-) -> Any:
-    """Any mode turns attention's fast path off, which changes results. So step aside for it."""
-    if layer.training or recorder.muted or not recorder.record.has_operations:
-        return original(layer, *args, **kwargs)
-    given = (*args, *kwargs.values(), *layer.parameters())
-    with unobserved():
-        tracked = torch.is_grad_enabled() and any(t.requires_grad for t in calls.tensors_in(given))
-    # An encoder decides by its first layer alone, so it may take the fast path even so.
-    if tracked and not isinstance(layer, nn.TransformerEncoder):
-        return original(layer, *args, **kwargs)
-    if tracked and next(layer.parameters()).requires_grad:
-        return original(layer, *args, **kwargs)
-    result = pausing.call(recorder, False, original, layer, *args, **kwargs)
-    recorder.safely(_note_whole, recorder, frame, type(layer).__name__, given, result)
-    return result
 
 
 def _stop_in_child() -> None:
